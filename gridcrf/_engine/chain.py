@@ -1,0 +1,372 @@
+"""Exact inference on a chain: forward-backward and Viterbi, in float64.
+
+Forward-backward multiplies normalised probabilities, which is fast but loses a
+label once it is some 700 nats behind the best. That is harmless while every label
+of the next step still receives a sizeable message, so each step checks just this,
+and a step that fails the check is done again with costs, where nothing underflows.
+
+A weight of 0 cuts the chain, so many sequences can be laid end to end and solved in
+one call. The kernels release the GIL and work on a span of steps at a time, which
+keeps their data in cache and lets Ctrl-C through.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._engine.chain_rows import Floats, excess, exponentiate, padded, row_minimum, softmin
+from gridcrf._engine.jit import inline, kernel
+from gridcrf._engine.simd import LANES, full_like, load, minimum, store
+
+Labels = NDArray[np.intp]
+
+# If no message is smaller, whatever underflowed (below 1e-308) cannot have mattered.
+_SAFE_MESSAGE = 1e-100
+
+
+class Chain(NamedTuple):
+    """The costs of a chain. A leading axis of length 1 is shared by all edges."""
+
+    unary: Floats  # (T, K)
+    tables: Floats  # (1 or T - 1, K, K)
+    weights: Floats  # (1 or T - 1,)
+
+
+class Filtered(NamedTuple):
+    """What the forward pass knows about each step, from the steps up to it."""
+
+    beliefs: Floats  # (T, K) probabilities of the labels
+    messages: Floats  # (T, K) the beliefs before the step's own unary, up to a factor
+    in_costs: NDArray[np.bool_]  # (T,) whether the message is stored as costs
+    log_scales: Floats  # (T,) the step's share of log Z
+
+
+class Span(NamedTuple):
+    """A run of steps for one call of a kernel.
+
+    A tuple's length is part of its type, so `unrolled`, with an item for each label, makes K a
+    constant of the compiled code. If it is empty, one build serves every K.
+    """
+
+    start: int
+    stop: int
+    unrolled: tuple[int, ...]
+
+
+class Posterior(NamedTuple):
+    """The exact distribution over the labellings of a chain.
+
+    Attributes
+    ----------
+    marginals : (T, K) array
+        The probability of each label at each step.
+    edge_marginals : (T - 1, K, K) array or None
+        The probability of label ``i`` at step ``t`` and ``j`` at step ``t + 1``.
+    log_z : float
+        The log of the sum of ``exp(-energy)`` over all labellings.
+    """
+
+    marginals: Floats
+    edge_marginals: Floats | None
+    log_z: float
+
+
+class ForbiddenChainError(ValueError):
+    """Every labelling has infinite energy; the first argument is where that shows."""
+
+    def __str__(self) -> str:
+        return f"every labelling is forbidden: no label is possible at position {self.args[0]}"
+
+
+def as_chain(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Chain:
+    """Bring validated costs to the one array type that the kernels are compiled for."""
+    arrays = unary, tables, np.ones(1) if weights is None else weights
+    return Chain(*(np.require(array, np.float64, "CWE") for array in arrays))
+
+
+def forward_backward(
+    unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None, edge_marginals: bool
+) -> Posterior:
+    """Return the marginals and log Z of a chain, or raise if it has no labelling."""
+    chain = as_chain(unary, tables, weights)
+    length, n_labels = unary.shape
+    filtered = forward(chain)
+    edges = np.zeros((max(length - 1, 0) if edge_marginals else 0, n_labels, n_labels))
+    marginals = backward(chain, filtered, edges)
+    return Posterior(marginals, edges if edge_marginals else None, float(filtered.log_scales.sum()))
+
+
+def forward(chain: Chain) -> Filtered:
+    """Run the forward pass, or raise `ForbiddenChainError`."""
+    length = len(chain.unary)
+    filtered = Filtered(
+        np.empty_like(chain.unary),
+        np.empty_like(chain.unary),
+        np.zeros(length, np.bool_),
+        np.empty(length),
+    )
+    for span in spans(chain):
+        reached = _forward(chain, filtered, span)
+        if reached < span.stop:
+            raise ForbiddenChainError(reached)
+    return filtered
+
+
+def backward(chain: Chain, filtered: Filtered, edges: Floats) -> Floats:
+    """Turn the beliefs into marginals, in place, and add the edge marginals to `edges`.
+
+    `edges` holds a (K, K) table for each edge, or one for their sum, or none at all.
+    The sum of several edges leaves out those of weight 0.
+    """
+    for span in reversed(spans(chain)):
+        _backward(chain, filtered, edges, span)
+    return filtered.beliefs
+
+
+def viterbi(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Labels:
+    """Return a labelling of least energy. Ties go to the lower label, from the end back."""
+    chain = as_chain(unary, tables, weights)
+    best = np.empty_like(chain.unary)
+    for span in spans(chain):
+        _least_costs(chain, best, span)
+    labels = np.empty(len(unary), np.intp)
+    for span in reversed(spans(chain)):
+        _trace_back(chain, best, labels, span)
+    return labels
+
+
+def spans(chain: Chain) -> list[Span]:
+    """Cut the steps into runs that take milliseconds."""
+    length, n_labels = chain.unary.shape
+    size = min(max(2**23 // n_labels**2, 1), 4096)
+    # With few labels a loop's set-up outweighs its body, and a long chain repays its own build.
+    unrolled = (0,) * n_labels if n_labels < 8 and length >= 2000 else ()
+    return [Span(start, min(start + size, length), unrolled) for start in range(0, length, size)]
+
+
+@inline
+def edge_into(chain: Chain, step: int) -> tuple[int, float]:
+    """The table's index and the weight of the edge that ends at `step`."""
+    if step == 0:
+        return 0, 0.0
+    return min(step, len(chain.tables)) - 1, chain.weights[min(step, len(chain.weights)) - 1]
+
+
+@kernel
+def _load_potentials(chain: Chain, step: int, transpose: bool, potentials: Floats) -> float:
+    """Fill `potentials` with exp(least - costs) for the edge into `step`, and return `least`."""
+    index, weight = edge_into(chain, step)
+    n_labels, least = len(potentials), np.inf
+    for i in range(n_labels):
+        for j in range(n_labels):
+            cost = weight * (chain.tables[index, j, i] if transpose else chain.tables[index, i, j])
+            potentials[i, j] = cost
+            least = cost if cost < least else least
+    for i in range(n_labels):
+        for j in range(n_labels):
+            potentials[i, j] = excess(potentials[i, j], least)
+    exponentiate(potentials)
+    return least
+
+
+@kernel
+def belief_costs(chain: Chain, filtered: Filtered, step: int, costs: Floats) -> float:
+    """Fill `costs` with the step's beliefs as costs, lost labels included.
+
+    Returns the constant that was taken off to make their minimum 0.
+    """
+    offset, least = row_minimum(chain.unary, step, len(costs)), np.inf
+    for k in range(len(costs)):
+        message = filtered.messages[step, k]
+        costs[k] = message if filtered.in_costs[step] else -math.log(message)
+        costs[k] += excess(chain.unary[step, k], offset)
+        least = costs[k] if costs[k] < least else least
+    for k in range(len(costs)):
+        costs[k] = excess(costs[k], least)
+    return least + offset
+
+
+@kernel
+def look_back(chain: Chain, step: int, label: int, before: Floats, chances: Floats) -> float:
+    """Fill `chances` with the distribution of the previous label, given `label` at `step`.
+
+    `before` holds the previous step's `belief_costs`. Returns the message to `label`, as a cost.
+    """
+    index, weight = edge_into(chain, step)
+    for i in range(len(before)):
+        chances[i] = before[i] + (weight * chain.tables[index, i, label] if weight else 0.0)
+    return softmin(chances)
+
+
+@kernel
+def _forward_in_costs(chain: Chain, filtered: Filtered, step: int) -> float:
+    """Make one forward step with costs, and return its share of log Z."""
+    beliefs, messages = filtered.beliefs[step], filtered.messages
+    before = np.empty(len(beliefs))
+    belief_costs(chain, filtered, step - 1, before)
+    for j in range(len(before)):
+        messages[step, j] = look_back(chain, step, j, before, beliefs)
+    offset = row_minimum(messages, step, len(before))
+    for j in range(len(before)):
+        messages[step, j] = excess(messages[step, j], offset)
+    filtered.in_costs[step] = True
+    offset += belief_costs(chain, filtered, step, beliefs)
+    return softmin(before) - softmin(beliefs) - offset
+
+
+@kernel
+def _forward(chain: Chain, filtered: Filtered, span: Span) -> int:
+    """Filter a span of steps. Returns its stop, or the first step with no possible label."""
+    beliefs, messages, _, log_scales = filtered
+    n_labels = len(span.unrolled) or beliefs.shape[1]
+    for step in range(span.start, span.stop):
+        offset = row_minimum(chain.unary, step, n_labels)
+        log_scales[step] = -offset
+        for k in range(n_labels):
+            beliefs[step, k] = excess(chain.unary[step, k], offset)
+    exponentiate(beliefs[span.start : span.stop])
+
+    potentials, message = padded(n_labels, n_labels), padded(1, n_labels)
+    loaded, table_offset = (0, 0.0), 0.0
+    for step in range(span.start, span.stop):
+        edge = edge_into(chain, step)
+        if edge[1] == 0.0:
+            for j in range(n_labels):
+                message[0, j] = 1.0
+        else:
+            if edge != loaded:
+                loaded, table_offset = edge, _load_potentials(chain, step, np.False_, potentials)
+            log_scales[step] -= table_offset
+            for j in range(0, n_labels, LANES):
+                sums = beliefs[step - 1, 0] * load(potentials, (0, j))
+                for i in range(1, n_labels):
+                    sums += beliefs[step - 1, i] * load(potentials, (i, j))
+                store(message, (0, j), sums)
+
+        total, unsafe = 0.0, False
+        for j in range(n_labels):
+            total += beliefs[step, j] * message[0, j]
+            unsafe |= message[0, j] < _SAFE_MESSAGE
+        if unsafe:
+            log_scales[step] = _forward_in_costs(chain, filtered, step)
+        else:
+            for j in range(n_labels):
+                messages[step, j] = message[0, j]
+                beliefs[step, j] *= message[0, j] / total
+            log_scales[step] += math.log(total)
+        if log_scales[step] == -np.inf:
+            return step
+    return span.stop
+
+
+@kernel
+def _backward_in_costs(chain: Chain, filtered: Filtered, step: int, edges: Floats) -> None:
+    """Make one backward step, from `step` to the one before, with costs."""
+    marginals = filtered.beliefs
+    before, chances = np.empty(marginals.shape[1]), np.empty(marginals.shape[1])
+    belief_costs(chain, filtered, step - 1, before)
+    for i in range(len(before)):
+        marginals[step - 1, i] = 0.0
+    for j in range(len(before)):
+        if marginals[step, j] > 0.0:
+            look_back(chain, step, j, before, chances)
+            for i in range(len(before)):
+                pair = chances[i] * marginals[step, j]
+                marginals[step - 1, i] += pair
+                if len(edges):
+                    edges[min(step, len(edges)) - 1, i, j] += pair
+
+
+@kernel
+def _backward(chain: Chain, filtered: Filtered, edges: Floats, span: Span) -> None:
+    """Carry the marginals across the edges that end in a span of steps.
+
+    The pair (i, j) has probability belief[i] * potential[i, j] * marginal[j] / message[j].
+    """
+    marginals, messages, in_costs, _ = filtered
+    n_labels = len(span.unrolled) or marginals.shape[1]
+    transposed, pairs = padded(n_labels, n_labels), padded(n_labels, n_labels)
+    belief, ratios = padded(1, n_labels), np.empty(n_labels)
+    loaded, each_edge = (0, 0.0), len(edges) == len(marginals) - 1
+    for step in range(span.stop - 1, max(span.start, 1) - 1, -1):
+        edge = edge_into(chain, step)
+        if edge[1] == 0.0:
+            for i in range(n_labels if each_edge else 0):
+                for j in range(n_labels):
+                    edges[step - 1, i, j] = marginals[step - 1, i] * marginals[step, j]
+        elif in_costs[step]:
+            _backward_in_costs(chain, filtered, step, edges)
+        else:
+            if edge != loaded:
+                loaded = edge
+                _load_potentials(chain, step, np.True_, transposed)
+            for k in range(n_labels):
+                belief[0, k] = marginals[step - 1, k]
+                ratios[k] = marginals[step, k] / messages[step, k]
+            for i in range(0, n_labels, LANES):
+                before = load(belief, (0, i))
+                sums = full_like(before, 0.0)
+                for j in range(n_labels):
+                    term = ratios[j] * load(transposed, (j, i))
+                    sums += term
+                    if len(edges):
+                        store(pairs, (j, i), load(pairs, (j, i)) + before * term)
+                store(belief, (0, i), before * sums)
+            for k in range(n_labels):
+                marginals[step - 1, k] = belief[0, k]
+            if each_edge:
+                _move_pairs(pairs, edges, step - 1)
+    if len(edges) == 1:
+        _move_pairs(pairs, edges, np.intp(0))
+
+
+@kernel
+def _move_pairs(pairs: Floats, edges: Floats, slot: int) -> None:
+    for i in range(len(pairs)):
+        for j in range(len(pairs)):
+            edges[slot, i, j] += pairs[j, i]
+            pairs[j, i] = 0.0
+
+
+@kernel
+def _least_costs(chain: Chain, best: Floats, span: Span) -> None:
+    """Set best[t, j] to the least energy of a path that ends in j at t, up to a constant."""
+    n_labels = len(span.unrolled) or best.shape[1]
+    table, costs = padded(n_labels, n_labels), padded(1, n_labels)
+    loaded = (0, 0.0)
+    for step in range(span.start, span.stop):
+        index, weight = edge = edge_into(chain, step)
+        least = row_minimum(best, step - 1, n_labels) if weight else np.inf
+        if least == np.inf:
+            for j in range(n_labels):
+                costs[0, j] = 0.0
+        else:
+            if edge != loaded:
+                loaded = edge
+                for i in range(n_labels):
+                    for j in range(n_labels):
+                        table[i, j] = weight * chain.tables[index, i, j]
+            for j in range(0, n_labels, LANES):
+                message = best[step - 1, 0] + load(table, (0, j))
+                for i in range(1, n_labels):
+                    message = minimum(best[step - 1, i] + load(table, (i, j)), message)
+                store(costs, (0, j), message - least)
+        for j in range(n_labels):
+            best[step, j] = costs[0, j] + chain.unary[step, j]
+
+
+@kernel
+def _trace_back(chain: Chain, best: Floats, labels: Labels, span: Span) -> None:
+    n_labels = len(span.unrolled) or best.shape[1]
+    for step in range(span.stop - 1, span.start - 1, -1):
+        index, weight = edge_into(chain, step + 1) if step + 1 < len(labels) else (0, 0.0)
+        label, least = 0, np.inf
+        for i in range(n_labels):
+            cost = best[step, i]
+            if weight:
+                cost += weight * chain.tables[index, i, labels[step + 1]]
+            label = i if cost < least else label
+            least = cost if cost < least else least
+        labels[step] = label
