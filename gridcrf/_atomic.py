@@ -1,0 +1,28 @@
+"""Write a file all or not at all."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Yield a stream whose contents become the file `path` only if the block finishes."""
+    target = path.resolve()  # Write through a link, as open() would.
+    partial = target.with_name(f".gridcrf-{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("x+b") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        reason = error.strerror or f"{error} (is the disk full?)"
+        raise OSError(f"cannot write {path}: {reason}") from error
+    finally:
+        partial.unlink(missing_ok=True)
