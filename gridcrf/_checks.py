@@ -1,0 +1,74 @@
+"""Checks of arguments. Each error names the argument, what was expected and what came."""
+
+import math
+import numbers
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_MEMORY_VARIABLE = "GRIDCRF_MAX_GIB"
+_DEFAULT_GIB = 8.0
+
+
+def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
+    """`value` as an array of booleans, integers or floats, without a copy if it is one."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        came = f"dtype {array.dtype}" if array.ndim else type(value).__name__
+        raise TypeError(f"{name} must be an array of real numbers, got {came}")
+    return array
+
+
+def checked_image(image: ArrayLike, name: str = "image") -> NDArray[Any]:
+    """A non-empty (H, W) or (H, W, C) array of real numbers, as it came."""
+    array = real_array(name, image)
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise ValueError(
+            f"{name} must have shape (H, W) or (H, W, C) with no empty axis, got {array.shape}"
+        )
+    return array
+
+
+def checked_number(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, *, finite: bool = True
+) -> float:
+    """A real number from `low` to `high`, both included."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {type(value).__name__}")
+    number = float(value)
+    if math.isnan(number) or number == -math.inf or (finite and number == math.inf):
+        expected = "a finite number" if finite else "a finite number or +inf"
+        raise ValueError(f"{name} must be {expected}, got {number}")
+    if not low <= number <= high:
+        expected = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise ValueError(f"{name} must be {expected}, got {number:g}")
+    return number
+
+
+def checked_integer(name: str, value: object, low: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
+    if int(value) < low:
+        raise ValueError(f"{name} must be at least {low}, got {value}")
+    return int(value)
+
+
+def require_memory(size: float, what: str) -> None:
+    """Refuse `size` bytes past the limit, before anything is allocated."""
+    setting = os.environ.get(_MEMORY_VARIABLE, _DEFAULT_GIB)
+    try:
+        limit = float(setting)
+    except ValueError:
+        raise ValueError(f"{_MEMORY_VARIABLE} must be a number of GiB, got {setting!r}") from None
+    if size > limit * 2**30:
+        raise ValueError(
+            f"{what} needs {size / 2**30:.3g} GiB of memory, and the limit is {limit:g} GiB: use "
+            f"fewer pixels or labels, work in tiles, or raise the limit by setting {_MEMORY_VARIABLE}"
+        )

@@ -1,0 +1,1 @@
+"""What the solvers are made of: compilation, threads, vectors, memory layout and messages."""

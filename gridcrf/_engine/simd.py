@@ -1,0 +1,299 @@
+"""Arithmetic on 16 floats at a time, for use inside kernels.
+
+A kernel written with these reads like the textbook loop for one pixel and runs on sixteen. Nothing
+is left to the auto-vectoriser, which gives up silently and is slow to compile.
+
+    cost = vectors(array)               # (K, 16) floats, seen as K vectors
+    cost[k] = minimum(cost[k], cap) + 1  # numbers take the type of the vector beside them
+
+Vectors have + - * /, abs, and comparisons, whose results combine with & and |. Indices count from
+0 and do not wrap. The functions with empty bodies here are filled in by the compiler.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numpy.typing import DTypeLike, NDArray
+
+from gridcrf._engine.vector_types import LANES as LANES
+from gridcrf._engine.vector_types import (
+    VectorsType,
+    VectorType,
+    index_values,
+    instruction,
+    make_view,
+    pointer_to_vector,
+)
+
+Vector: TypeAlias = Any
+Vectors: TypeAlias = Any
+
+_MASK = VectorType(types.boolean)
+_INT32 = ir.IntType(32)
+_OPERANDS = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """`np.zeros` that starts on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def vectors(array: NDArray[Any]) -> Vectors:
+    """A C-contiguous (..., 16) array as (...) vectors. The kernel's caller must own the array."""
+
+
+def load(array: NDArray[Any], index: int | tuple[int, ...]) -> Vector:
+    """The 16 numbers from `array[index]` on, along the last axis of a C-contiguous array."""
+
+
+def store(array: NDArray[Any], index: int | tuple[int, ...], value: Vector) -> None:
+    """The reverse of `load`."""
+
+
+def gather(row: NDArray[Any], indices: Vector) -> Vector:
+    """`row[i]` for the whole number i in each lane."""
+
+
+def full_like(like: Vector, value: float) -> Vector:
+    """`value` in every lane, with the precision of `like`."""
+
+
+def minimum(a: Vector, b: Vector) -> Vector:
+    """The lesser in each lane, or `b` where either is NaN."""
+
+
+def maximum(a: Vector, b: Vector) -> Vector:
+    """The greater in each lane, or `b` where either is NaN."""
+
+
+def where(condition: Vector, a: Vector, b: Vector) -> Vector:
+    """`a` in the lanes where the condition holds, and `b` in the others."""
+
+
+def floor(a: Vector) -> Vector:
+    """Each lane rounded down."""
+
+
+def lane_sum(a: Vector) -> float:  # type: ignore[empty-body]
+    """The sum of the lanes, in float64."""
+
+
+def lane_max(a: Vector) -> float:  # type: ignore[empty-body]
+    """The greatest lane."""
+
+
+def shift_up(a: Vector, rest: Vector) -> Vector:
+    """Lane i takes a[i - 1]. The first lane keeps its value in `rest`."""
+
+
+def shift_down(a: Vector, rest: Vector) -> Vector:
+    """Lane i takes a[i + 1]. The last lane keeps its value in `rest`."""
+
+
+def power_of_two(exponent: Vector) -> Vector:
+    """2 ** exponent for whole exponents, and 0 below the range of normal numbers."""
+
+
+def binary_exponent(a: Vector) -> Vector:
+    """floor(log2(a)) for positive normal numbers."""
+
+
+def _vector_among(*operands: Any) -> Any:
+    """The one vector type among the operands. Mixing precisions is a typing error."""
+    kinds = {operand for operand in operands if isinstance(operand, VectorType)}
+    return kinds.pop() if len(kinds) == 1 else None
+
+
+def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes))
+
+
+def _as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    target = _vector_among(*kinds)
+
+    def broadcast(kind: Any, value: Any) -> Any:
+        if kind == target:
+            return value
+        blank = ir.Constant(context.get_value_type(target), None)
+        number = context.cast(builder, value, kind, target.dtype)
+        first = builder.insert_element(blank, number, _INT32(0))
+        return _shuffle(builder, first, blank, [0] * LANES)
+
+    return list(map(broadcast, kinds, values))
+
+
+def _define_binary(
+    functions: list[Any], emit: Callable[[Any, Any, Any], Any], result: Any = _vector_among
+) -> None:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return emit(builder, *_as_vectors(context, builder, signature.args, arguments))
+
+    for function in functions:
+        for operands in _OPERANDS:
+            instruction(function, result, *operands)(generate)
+
+
+def _define_unary(
+    function: Any, emit: Callable[[Any, Any], Any], result: Any = _vector_among
+) -> None:
+    instruction(function, result, VectorType)(lambda _, builder, __, values: emit(builder, *values))
+
+
+def _arithmetic(name: str) -> Callable[[Any, Any, Any], Any]:
+    # Fusing a multiply with an add is the only liberty that the compiler may take.
+    return lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"])
+
+
+def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    compare = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
+    return lambda builder, a, b: getattr(builder, compare)(symbol, a, b, flags=["contract"])
+
+
+def _extreme(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    return lambda builder, a, b: builder.select(_comparison(symbol)(builder, a, b), a, b)
+
+
+def _llvm_function(name: str) -> Callable[[Any, Any], Any]:
+    def call(builder: Any, a: Any) -> Any:
+        full_name = f"llvm.{name}.v{LANES}{a.type.element.intrinsic_name}"
+        kind = ir.FunctionType(a.type, [a.type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), [a])
+
+    return call
+
+
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    def reduce(builder: Any, a: Any) -> Any:
+        if a.type.element != ir.DoubleType():
+            a = builder.fpext(a, ir.VectorType(ir.DoubleType(), LANES))
+        while half := a.type.count // 2:
+            low, high = list(range(half)), list(range(half, 2 * half))
+            a = combine(builder, _shuffle(builder, a, a, low), _shuffle(builder, a, a, high))
+        return builder.extract_element(a, _INT32(0))
+
+    return reduce
+
+
+def _float_format(a: Any) -> tuple[Any, int, int]:
+    """The integer vector of the same width, the bits of the mantissa, and the exponent's bias."""
+    if a.type.element == ir.DoubleType():
+        return ir.VectorType(ir.IntType(64), LANES), 52, 1023
+    return ir.VectorType(_INT32, LANES), 23, 127
+
+
+def _emit_power_of_two(builder: Any, exponent: Any) -> Any:
+    bits, mantissa, bias = _float_format(exponent)
+    exponent = _extreme(">")(builder, exponent, exponent.type([-bias] * LANES))
+    # Adding 2 ** mantissa leaves the biased exponent, as an integer, in the lowest bits.
+    biased = _arithmetic("fadd")(builder, exponent, exponent.type([2.0**mantissa + bias] * LANES))
+    shifted = builder.shl(builder.bitcast(biased, bits), bits([mantissa] * LANES))
+    return builder.bitcast(shifted, exponent.type)
+
+
+def _emit_binary_exponent(builder: Any, a: Any) -> Any:
+    bits, mantissa, bias = _float_format(a)
+    biased = builder.lshr(builder.bitcast(a, bits), bits([mantissa] * LANES))
+    return builder.sitofp(builder.sub(biased, bits([bias] * LANES)), a.type)
+
+
+_define_binary([operator.add, operator.iadd], _arithmetic("fadd"))
+_define_binary([operator.sub, operator.isub], _arithmetic("fsub"))
+_define_binary([operator.mul, operator.imul], _arithmetic("fmul"))
+_define_binary([operator.truediv, operator.itruediv], _arithmetic("fdiv"))
+_define_binary([operator.and_, operator.iand], lambda builder, a, b: builder.and_(a, b))
+_define_binary([operator.or_, operator.ior], lambda builder, a, b: builder.or_(a, b))
+for _function, _symbol in [
+    (operator.lt, "<"),
+    (operator.le, "<="),
+    (operator.gt, ">"),
+    (operator.ge, ">="),
+    (operator.eq, "=="),
+    (operator.ne, "!="),
+]:
+    _define_binary([_function], _comparison(_symbol), lambda *both: _vector_among(*both) and _MASK)
+_define_binary([minimum], _extreme("<"))
+_define_binary([maximum], _extreme(">"))
+_define_binary([full_like], lambda _, __, value: value)
+_define_binary([shift_up], lambda builder, a, b: _shuffle(builder, a, b, [16, *range(15)]))
+_define_binary([shift_down], lambda builder, a, b: _shuffle(builder, a, b, [*range(1, 16), 31]))
+_define_unary(operator.neg, lambda builder, a: builder.fneg(a))
+_define_unary(abs, _llvm_function("fabs"))
+_define_unary(floor, _llvm_function("floor"))
+_define_unary(power_of_two, _emit_power_of_two)
+_define_unary(binary_exponent, _emit_binary_exponent)
+_define_unary(lane_sum, _reduction(_arithmetic("fadd")), lambda _: types.float64)
+_define_unary(lane_max, _reduction(_extreme(">")), lambda _: types.float64)
+
+
+@instruction(where, lambda _, a, b: _vector_among(a, b), VectorType, types.Type, types.Type)
+def _where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    a, b = _as_vectors(context, builder, signature.args[1:], arguments[1:])
+    return builder.select(arguments[0], a, b)
+
+
+def _vectors_type(array: Any) -> Any:
+    return VectorsType(array.dtype, array.ndim - 1) if array.layout == "C" else None
+
+
+@instruction(vectors, _vectors_type, types.Array)
+def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    *shape, lanes = cgutils.unpack_tuple(builder, array.shape)
+    if context.enable_boundscheck:
+        cgutils.do_boundscheck(context, builder, cgutils.intp_t(LANES - 1), lanes)
+    return make_view(context, builder, signature.return_type, array.data, shape)
+
+
+def _address_in_array(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, arguments[0])
+    indices = index_values(context, builder, signature.args[1], arguments[1])
+    checked = context.enable_boundscheck
+    if checked:
+        last = builder.add(indices[-1], cgutils.intp_t(LANES - 1))
+        length = builder.extract_value(array.shape, kind.ndim - 1)
+        cgutils.do_boundscheck(context, builder, last, length)
+    first = cgutils.get_item_pointer(context, builder, kind, array, indices, boundscheck=checked)
+    return pointer_to_vector(builder, first, context.get_value_type(kind.dtype))
+
+
+def _loaded_type(array: Any, _: Any) -> Any:
+    return VectorType(array.dtype) if array.layout == "C" else None
+
+
+@instruction(load, _loaded_type, types.Array, types.Type)
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(_address_in_array(context, builder, signature, arguments), align=4)
+
+
+def _stored_type(array: Any, index: Any, value: Any) -> Any:
+    return types.none if _loaded_type(array, index) == value else None
+
+
+@instruction(store, _stored_type, types.Array, types.Type, VectorType)
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    builder.store(arguments[2], _address_in_array(context, builder, signature, arguments), align=4)
+    return context.get_dummy_value()
+
+
+@instruction(gather, _loaded_type, types.Array, VectorType)
+def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    row = context.make_array(kind)(context, builder, arguments[0])
+    indices = builder.fptosi(arguments[1], ir.VectorType(_INT32, LANES))
+    result = ir.Constant(context.get_value_type(signature.return_type), None)
+    for lane in map(_INT32, range(LANES)):
+        index = builder.sext(builder.extract_element(indices, lane), cgutils.intp_t)
+        address = cgutils.get_item_pointer(
+            context, builder, kind, row, [index], boundscheck=context.enable_boundscheck
+        )
+        result = builder.insert_element(result, builder.load(address), lane)
+    return result
