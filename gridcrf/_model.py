@@ -125,6 +125,16 @@ def edge_ends(direction: int) -> tuple[tuple[slice, slice], tuple[slice, slice]]
     return (rows[0], columns[0]), (rows[1], columns[1])
 
 
+def edge_weights(crf: GridCRF) -> NDArray[Any]:
+    """Any model's (D, H, W) weights, with 0 where an edge would leave the lattice."""
+    if crf.weights is not None:
+        return crf.weights
+    weights = np.ones((crf.connectivity // 2, *crf.shape), np.float32)
+    _zero_outside(weights)
+    weights.flags.writeable = False
+    return weights
+
+
 EdgeCosts = tuple[NDArray[Any], NDArray[Any]]
 
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -43,10 +43,16 @@ def inline_methods(record: Class) -> Class:
     A kernel is compiled once for each class that it is given, so the call costs nothing at run
     time. Methods of one name must have the same parameters in every class.
     """
-    for name, method in vars(record).items():
-        if inspect.isfunction(method) and not name.startswith("_"):
+    for name, method in inspect.getmembers(record, inspect.isfunction):
+        if not name.startswith("_"):
             _implementations(name, inspect.signature(method))[record] = method
     return record
+
+
+class Stateless(NamedTuple):
+    """The base of a class that has only methods. Numba cannot call those of an empty tuple."""
+
+    unused: bool = False
 
 
 def _cached(function: Function, **options: bool) -> Function:

@@ -1,5 +1,20 @@
 """Solver objects, which hold settings, and what a solver of your own needs."""
 
+from gridcrf.solvers._gibbs import Gibbs
+from gridcrf.solvers._graph_cut import GraphCut
+from gridcrf.solvers._icm import ICM
+from gridcrf.solvers._max_product import MaxProduct
+from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Estimate, Solver
+from gridcrf.solvers._sum_product import SumProduct
 
-__all__ = ["Estimate", "Solver"]
+__all__ = [
+    "ICM",
+    "Estimate",
+    "Gibbs",
+    "GraphCut",
+    "MaxProduct",
+    "MeanField",
+    "Solver",
+    "SumProduct",
+]

@@ -4,9 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcrf._model import GridCRF
+from gridcrf.solvers._gibbs import Gibbs
+from gridcrf.solvers._graph_cut import GraphCut
+from gridcrf.solvers._icm import ICM
+from gridcrf.solvers._max_product import MaxProduct
+from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Solver
+from gridcrf.solvers._sum_product import SumProduct
 
-SOLVERS: dict[str, Callable[[], Solver[Any]]] = {}
+SOLVERS: dict[str, Callable[[], Solver[Any]]] = {
+    "icm": ICM,
+    "gibbs": Gibbs,
+    "mean-field": MeanField,
+    "sum-product": SumProduct,
+    "max-product": MaxProduct,
+    "graph-cut": GraphCut,
+}
 
 
 def checked_solver(solver: str | Solver[Any]) -> Solver[Any]:

@@ -1,0 +1,129 @@
+"""Loopy belief propagation in any semiring: the update that sum-product and max-product share.
+
+A site keeps the messages that it sends, one tile for each side, scaled so that the best label has
+cost 0. Its neighbours read them from there, so no two sites ever write to one place.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._engine.jit import inline, inline_methods, lean_kernel
+from gridcrf._engine.lattice import Lattice, Share, Sites
+from gridcrf._engine.semirings import Semiring, best
+from gridcrf._engine.simd import LANES, Vector, Vectors, full_like, maximum, vectors, where
+from gridcrf._engine.stripes import refresh_ghost
+
+# Tiles 0 to 7 of a share hold the cavities: a site's belief without the message from each side.
+OUTGOING, SPARE_TILE = 8, 9
+# A change within float32's last digits is rounding, however large the message.
+_ROUNDING = 1e-6
+_HINT = 1e4
+
+
+@inline_methods
+class Messages(NamedTuple):
+    ring: Semiring
+    sent: NDArray[Any]  # (rows, columns, side, K, 16)
+    flat: NDArray[Any]  # the same memory as (rows, columns, side * K, 16)
+    damping: float
+
+    def incoming(self, sites: Sites, y: int, x: int, side: int) -> Vectors:
+        return vectors(self.sent)[sites.neighbour(y, x, side)][side ^ 1]
+
+
+def start_messages(
+    lattice: Lattice, ring: Semiring, damping: float, init: NDArray[np.int32] | None
+) -> Messages:
+    """Bring the unary costs into the semiring, and make flat messages, or those of `init`."""
+    sent = lattice.zeros(len(lattice.sites.offsets), lattice.n_labels)
+    messages = Messages(ring, sent, sent.reshape(*sent.shape[:2], -1, LANES), float(damping))
+    if ring.holds_probabilities():
+        sent[[0, -1]] = 1
+        lattice.sweep(_to_probabilities, messages)
+    if init is not None:
+        lattice.sweep(_send_labels, messages._replace(damping=0.0), lattice.pack_labels(init))
+    return messages
+
+
+@inline
+def find_cavities(sites: Sites, messages: Messages, y: int, x: int, tiles: Vectors) -> None:
+    """Cavities come from partial products. Dividing a belief by a message would fail at +inf."""
+    ring, unary = messages.ring, sites.unary_at(y, x)
+    for first in range(0, sites.n_sides(), 4):
+        base = unary
+        if sites.n_sides() == 8:
+            a, b, c, d = _four_incoming(sites, messages, y, x, 4 - first)
+            base = tiles[SPARE_TILE]
+            for k in range(len(base)):
+                others = ring.times(ring.times(a[k], b[k]), ring.times(c[k], d[k]))
+                base[k] = ring.times(unary[k], others)
+        a, b, c, d = _four_incoming(sites, messages, y, x, first)
+        for k in range(len(base)):
+            with_ab = ring.times(base[k], ring.times(a[k], b[k]))
+            with_cd = ring.times(base[k], ring.times(c[k], d[k]))
+            cavities = (
+                ring.times(with_cd, b[k]),
+                ring.times(with_cd, a[k]),
+                ring.times(with_ab, d[k]),
+                ring.times(with_ab, c[k]),
+            )
+            tiles[first, k], tiles[first + 1, k], tiles[first + 2, k], tiles[first + 3, k] = (
+                cavities
+            )
+
+
+@inline
+def _four_incoming(
+    sites: Sites, messages: Messages, y: int, x: int, first: int
+) -> tuple[Vectors, Vectors, Vectors, Vectors]:
+    return (
+        messages.incoming(sites, y, x, first),
+        messages.incoming(sites, y, x, first + 1),
+        messages.incoming(sites, y, x, first + 2),
+        messages.incoming(sites, y, x, first + 3),
+    )
+
+
+@inline
+def send(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> Vector:
+    """Turn the cavities in the share's tiles into messages, and return the largest change."""
+    ring, tiles = messages.ring, vectors(share.tiles)
+    outgoing = tiles[OUTGOING]
+    change = full_like(outgoing[0], 0.0)
+    for side in range(sites.n_sides()):
+        edge, message = sites.edge_at(y, x, side), vectors(messages.sent)[y, x, side]
+        sites.term.convolve(ring, edge, tiles[side], outgoing, vectors(share.spare))
+        scale = ring.inverse(best(ring, outgoing))
+        for k in range(len(message)):
+            new, old = ring.times(outgoing[k], scale), message[k]
+            change = maximum(abs(new - old) - _ROUNDING * new, change)
+            message[k] = (1 - messages.damping) * new + messages.damping * old
+    refresh_ghost(vectors(messages.flat), y, x)
+    return change
+
+
+@lean_kernel
+def _to_probabilities(sites: Sites, share: Share, messages: Messages) -> None:
+    for y in share.rows:
+        for x in range(len(sites.columns) + 2):
+            unary, sent = sites.unary_at(y, x), vectors(messages.flat)[y, x]
+            for k in range(len(unary)):
+                unary[k] = messages.ring.from_cost(unary[k])
+            for k in range(len(sent)):
+                sent[k] = full_like(unary[0], 1.0)
+
+
+@lean_kernel
+def _send_labels(sites: Sites, share: Share, messages: Messages, labels: NDArray[Any]) -> None:
+    tiles = vectors(share.tiles)
+    for y in share.rows:
+        for x in sites.columns:
+            label = vectors(labels)[y, x, 0]
+            for side in range(sites.n_sides()):
+                for k in range(len(tiles[side])):
+                    # A strong hint and not a certainty, or a forbidden pair would stay forbidden.
+                    hint = where(label == k, full_like(label, 0.0), _HINT)
+                    tiles[side, k] = messages.ring.from_cost(hint)
+            send(sites, share, messages, y, x)

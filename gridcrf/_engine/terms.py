@@ -1,0 +1,105 @@
+"""All that a solver needs to know about a pairwise term, and the choice of its fastest form.
+
+A solver works on tiles: K vectors, one for each label, for 16 pixels. It asks a term for four
+things, and each kind of term answers in its own way:
+
+    convolve(ring, edge, values, out, spare)   out[b] = plus over a of values[a] times cost(a, b)
+    add_given(edge, labels, cost)              cost[a] += cost(a, the neighbour's label)
+    collect(edge, marginals, blend)            gather one neighbour's marginals into `blend`, ...
+    expect(blend, cost, spare)                 ... then cost[a] = the mean cost of all those edges
+
+`a` is the label at this end of the edge. `spare` is scratch space of shape `spare_shape(K)`.
+Nothing here depends on which 16 pixels share a tile.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gridcrf._engine.distance_terms import LinearTerm, PottsTerm, QuadraticTerm
+from gridcrf._engine.simd import LANES
+from gridcrf._engine.table_terms import EdgeTables, SharedTables
+from gridcrf._model import GridCRF, edge_weights
+from gridcrf._pairwise import DistanceTerm
+
+Term: TypeAlias = Any
+Pack: TypeAlias = Callable[[NDArray[Any], float], NDArray[Any]]
+
+# The fast forms subtract, so beyond this an edge's cost would swamp the unary costs.
+_LARGEST_MODERATE_COST = 1e9
+
+
+class Edges(NamedTuple):
+    """A model's edges in the form that kernels take."""
+
+    term: Term
+    weights: NDArray[Any]  # (..., D, 16); 0 where there is no edge
+    removed: float  # taken from every labelling's energy, to bring the tables near 0
+
+
+def spare_shape(n_labels: int) -> tuple[int, int, int]:
+    return 2, 3 * n_labels, LANES
+
+
+def largest_edge_cost(crf: GridCRF) -> float:
+    """A bound on how much the choice of labels can change the cost of one edge."""
+    term = crf.pairwise
+    costs = term._profile(crf.n_labels) if isinstance(term, DistanceTerm) else term
+    weight = 1.0 if crf.weights is None else max(crf.weights.max(), -crf.weights.min())
+    highest, lowest = float(costs.max()), float(costs.min())
+    return math.inf if highest == math.inf else (highest - lowest) * float(weight)
+
+
+def pack_edges(crf: GridCRF, dtype: DTypeLike, pack: Pack) -> Edges:
+    """`pack(array, scale)` lays out `scale` times an (H, W, ...) array as (rows, columns, ..., 16)."""
+    weights = edge_weights(crf)
+    if not isinstance(crf.pairwise, DistanceTerm):
+        return _table_edges(crf.pairwise, weights, np.dtype(dtype), pack)
+    scale, power, cap = crf.pairwise._form()
+    cap = min(cap, float(crf.n_labels - 1) ** power)
+    extremes = [scale * float(weight) for weight in (weights.min(), weights.max())]
+    if not all(0 <= cost * max(cap, 1) <= _LARGEST_MODERATE_COST for cost in extremes):
+        return _table_edges(crf.pairwise.table(crf.n_labels), weights, np.dtype(dtype), pack)
+
+    term: Term
+    if cap <= 1:
+        term = PottsTerm()
+    elif power == 1:
+        term = LinearTerm(cap, reach=math.ceil(cap) - 1)
+    else:
+        term = QuadraticTerm(cap, reach=math.ceil(math.sqrt(cap)) - 1)
+    packed = pack(np.moveaxis(weights, 0, -1), scale * min(cap, 1))
+    return Edges(term, packed, 0.0)
+
+
+def _table_edges(
+    tables: NDArray[Any], weights: NDArray[Any], dtype: np.dtype[Any], pack: Pack
+) -> Edges:
+    # Sums of a few costs at the ceiling stay finite, so a difference of two is never NaN.
+    ceiling = float(np.finfo(dtype).max) / 1e8
+    if tables.ndim < 5:
+        tables = np.broadcast_to(tables, (len(weights), *tables.shape[-2:]))[:, None, None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        least = tables.min(axis=(3, 4)).astype(np.float64)
+        least[np.isinf(least)] = 0
+        removed = float((weights * least).sum())
+        tables = tables - least[..., None, None]
+        np.minimum(tables, ceiling, out=tables, where=np.isfinite(tables))
+        greatest = tables.max(axis=(3, 4))
+        # No weight may round to 0, for that would lift a ban, or carry a cost below the floor.
+        limit = np.where(weights < 0, ceiling / np.maximum(greatest, 1), ceiling)
+        weights = np.sign(weights) * np.minimum(np.maximum(abs(weights), 1 / ceiling), limit)
+        is_bounded = bool((abs(weights) * greatest < ceiling).all())
+
+    term: Term
+    if tables.shape[1:3] != (1, 1):
+        term = EdgeTables(pack(np.moveaxis(tables, 0, 2), 1.0), ceiling)
+    else:
+        both_ways = [side for table in tables[:, 0, 0] for side in (table, table.T)]
+        costs = np.array(both_ways, dtype, order="C")
+        is_weighted = bool(((weights != 0) & (weights != 1)).any())
+        term = SharedTables(costs, np.exp(-costs), ceiling, is_weighted, is_bounded)
+    return Edges(term, pack(np.moveaxis(weights, 0, -1), 1.0), removed)

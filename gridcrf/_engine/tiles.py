@@ -1,0 +1,44 @@
+"""Small operations on a tile: K vectors, one for each label."""
+
+from gridcrf._engine.elementary import exp
+from gridcrf._engine.jit import inline
+from gridcrf._engine.semirings import MIN_SUM, best
+from gridcrf._engine.simd import Vector, Vectors, full_like, minimum, where
+
+
+@inline
+def copy(source: Vectors, target: Vectors) -> None:
+    for k in range(len(target)):
+        target[k] = source[k]
+
+
+@inline
+def argmin(cost: Vectors) -> tuple[Vector, Vector]:
+    """The first label of least cost, and that cost."""
+    least = cost[0]
+    label = full_like(least, 0.0)
+    for k in range(1, len(cost)):
+        label = where(cost[k] < least, k, label)
+        least = minimum(cost[k], least)
+    return label, least
+
+
+@inline
+def take(values: Vectors, label: Vector) -> Vector:
+    """values[label], lane by lane."""
+    result = values[0]
+    for k in range(1, len(values)):
+        result = where(label == k, values[k], result)
+    return result
+
+
+@inline
+def exponentiate(cost: Vectors, coldness: float) -> Vector:
+    """Turn costs into exp(-coldness * cost), scaled to a largest of 1, and return their sum."""
+    least = best(MIN_SUM, cost)
+    mass = full_like(least, 0.0)
+    for k in range(len(cost)):
+        odds = exp((least - cost[k]) * coldness)
+        cost[k] = odds
+        mass += odds
+    return mass
