@@ -1,0 +1,122 @@
+"""Many inputs to one output folder: no name is used twice, and no bad file stops the rest."""
+
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from gridcrf_apps._outputs import IMAGE_SUFFIXES, check_folder, check_output
+from gridcrf_apps._terminal import describe, note, progress_bar
+
+
+class Job(NamedTuple):
+    """One input, where its result goes, and what `check_output` should allow there."""
+
+    source: Path
+    target: Path
+    suffixes: Sequence[str]
+    overwrite: bool
+
+    def check(self) -> None:
+        """Raise unless the result can be written."""
+        check_output(self.target, self.suffixes, overwrite=self.overwrite)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """List the images directly in `folder`, by name, without hidden files."""
+    files = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in IMAGE_SUFFIXES
+        and not path.name.startswith(".")
+        and not path.is_dir()
+    )
+    if not files:
+        raise ValueError(
+            f"there are no images in the folder {folder} (subfolders are not searched)"
+        )
+    return files
+
+
+def plan_jobs(
+    inputs: Sequence[Path],
+    output: str,
+    suffixes: Sequence[str],
+    *,
+    overwrite: bool,
+    suffix: str | None = None,
+) -> list[Job]:
+    """Pair each input file with its output, and create the output folder if one is meant.
+
+    `output` is text because a final slash matters: it names a folder, as does a name without a
+    suffix. Files in a folder keep their input's name, with `suffix` if one is given.
+    """
+    target = Path(output)
+    one_file = len(inputs) == 1 and not inputs[0].is_dir()
+    if not (target.is_dir() or output.endswith(("/", os.sep))):
+        if one_file and target.suffix:
+            job = Job(inputs[0], target, suffixes, overwrite)
+            job.check()
+            return [job]
+        if target.exists() or target.suffix.lower() in (*suffixes, *IMAGE_SUFFIXES):
+            raise click.UsageError(f"the output must be a folder here, but {target} names a file")
+
+    found = [file for path in inputs for file in (image_files(path) if path.is_dir() else [path])]
+    sources = list({(file.parent.resolve(), file.name): file for file in found}.values())
+    target.mkdir(parents=True, exist_ok=True)
+    check_folder(target)
+    names = _distinct_names(sources, target, suffix)
+    return [Job(source, target / names[source], suffixes, overwrite) for source in sources]
+
+
+def _distinct_names(sources: list[Path], folder: Path, suffix: str | None) -> dict[Path, str]:
+    """Name each output after its input, numbering those that would collide.
+
+    Case is ignored, as it is on most desktop file systems.
+    """
+    wanted = {source: Path(source.stem + (suffix or source.suffix)) for source in sources}
+    # An input that lives in the output folder owns its name: no other result may replace it.
+    owners = {
+        source.resolve().name.casefold(): source
+        for source in sources
+        if source.resolve().parent == folder.resolve()
+    }
+    for source, name in wanted.items():
+        owners.setdefault(str(name).casefold(), source)
+
+    names = {}
+    for source, name in wanted.items():
+        numbered = (f"{name.stem}_{number}{name.suffix}" for number in itertools.count(2))
+        names[source] = next(
+            candidate
+            for candidate in itertools.chain([str(name)], numbered)
+            if owners.setdefault(candidate.casefold(), source) == source
+        )
+        if names[source] != str(name):
+            note(f"{source} goes to {folder / names[source]}, because {name} is another input's.")
+    return names
+
+
+def run_jobs(jobs: Sequence[Job], work: Callable[[Job], None], title: str) -> None:
+    """Call `work` on each job. Failures are reported as they come, and raised at the end."""
+    if len(jobs) == 1:
+        jobs[0].check()
+        work(jobs[0])
+        return
+    failures = 0
+    with progress_bar(f"{title} {len(jobs)} files") as progress:
+        for done, job in enumerate(jobs):
+            progress(done, len(jobs))
+            try:
+                job.check()
+                work(job)
+            except Exception as error:
+                failures += 1
+                message = describe(error)
+                named = job.source.name in message
+                note(f"Error: {message}" if named else f"Error: {job.source}: {message}")
+    if failures:
+        raise click.ClickException(f"{failures} of {len(jobs)} files failed")

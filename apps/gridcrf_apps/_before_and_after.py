@@ -1,0 +1,98 @@
+"""The figure of ``gridcrf denoise --figure``."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+from numpy.typing import ArrayLike
+
+from gridcrf_apps._files.depth import Pixels, rescale, value_range
+from gridcrf_apps._quality import image_quality
+
+_PANEL_INCHES = 4.0
+_PANEL_PIXELS = 1200
+_DETAIL_PIXELS = 128
+
+
+def before_and_after(
+    before: ArrayLike,
+    after: ArrayLike,
+    *,
+    reference: ArrayLike | None = None,
+    title: str | None = None,
+) -> Figure:
+    """Draw an image before and after denoising, whole and in an enlarged detail.
+
+    Parameters
+    ----------
+    before, after
+        (H, W) or (H, W, C), of one shape. Unless C is 3, the first channel is drawn.
+    reference
+        The clean image. It gets a column of its own, and the others get their PSNR and SSIM.
+    title
+        Plain text for the top of the figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        It needs no display: call its ``savefig``, or leave it as the value of a notebook cell.
+    """
+    given = {"before": before, "after": after, "reference": reference}
+    images = {name: np.asarray(image) for name, image in given.items() if image is not None}
+    shape = images["before"].shape
+    if len(shape) not in (2, 3) or any(image.shape != shape for image in images.values()):
+        shapes = ", ".join(f"{name} {image.shape}" for name, image in images.items())
+        raise ValueError(f"the images must be (H, W) or (H, W, C), of one shape; got {shapes}")
+
+    aspect = float(np.clip(shape[0] / shape[1], 0.25, 1.5))
+    size = (_PANEL_INCHES * len(images), 2 * _PANEL_INCHES * aspect + (0.8 if title else 0.5))
+    figure = Figure(figsize=size, dpi=150, layout="constrained")
+    if title:
+        figure.suptitle(title, parse_math=False)
+    limits = value_range(images.get("reference", images["after"]))
+    rows, columns = _busiest_detail(images["after"], aspect, limits)
+
+    for (name, image), (whole, detail) in zip(
+        images.items(), figure.subplots(2, len(images)).T, strict=True
+    ):
+        scored = reference is not None and name != "reference"
+        scores = f": {image_quality(image, images['reference'])}" if scored else ""
+        whole.set_title(name.capitalize() + scores, fontsize="medium")
+        _show(whole, image, limits, "antialiased")
+        _show(detail, image[rows, columns], limits, "nearest")
+        extent = columns.stop - columns.start, rows.stop - rows.start
+        whole.add_patch(Rectangle((columns.start, rows.start), *extent, fill=False, color="orange"))
+    return figure
+
+
+def _thumbnail(image: Pixels, limits: tuple[float, float]) -> Pixels:
+    step = max(1, max(image.shape[:2]) // _PANEL_PIXELS)
+    small = np.atleast_3d(image)[::step, ::step]
+    return rescale(small if small.shape[2] == 3 else small[..., 0], limits, np.uint8)
+
+
+def _show(axes: Axes, image: Pixels, limits: tuple[float, float], interpolation: str) -> None:
+    axes.imshow(
+        _thumbnail(image, limits),
+        cmap="gray",
+        vmin=0,
+        vmax=255,
+        interpolation=interpolation,
+        extent=(0, image.shape[1], image.shape[0], 0),
+    )
+    axes.set_axis_off()
+
+
+def _busiest_detail(
+    image: Pixels, aspect: float, limits: tuple[float, float]
+) -> tuple[slice, slice]:
+    """Of a 5 x 5 grid of crops, return the one with the most contrast."""
+    height, width = image.shape[:2]
+    crop_width = max(1, min(_DETAIL_PIXELS, width // 2))
+    crop_height = max(1, min(round(crop_width * aspect), height))
+    crops = [
+        (slice(top, top + crop_height), slice(left, left + crop_width))
+        for top in np.linspace(0, height - crop_height, 7, dtype=int)[1:-1]
+        for left in np.linspace(0, width - crop_width, 7, dtype=int)[1:-1]
+    ]
+    return max(crops, key=lambda crop: _thumbnail(image[crop], limits).std(axis=(0, 1)).sum())

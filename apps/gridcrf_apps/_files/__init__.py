@@ -1,0 +1,35 @@
+"""Image, mask and stroke files. Writers are atomic, and return notes on what they converted."""
+
+from gridcrf_apps._files.depth import to_8bit
+from gridcrf_apps._files.masks import (
+    Mask,
+    read_mask,
+    read_masks,
+    read_missing,
+    read_strokes,
+    write_mask,
+)
+from gridcrf_apps._files.palette import PALETTE
+from gridcrf_apps._files.picture import Picture
+from gridcrf_apps._files.predictions import read_prediction
+from gridcrf_apps._files.reading import read_image, read_pages
+from gridcrf_apps._files.writing import check_fits, write_cutout, write_image, write_pages
+
+__all__ = [
+    "PALETTE",
+    "Mask",
+    "Picture",
+    "check_fits",
+    "read_image",
+    "read_mask",
+    "read_masks",
+    "read_missing",
+    "read_pages",
+    "read_prediction",
+    "read_strokes",
+    "to_8bit",
+    "write_cutout",
+    "write_image",
+    "write_mask",
+    "write_pages",
+]

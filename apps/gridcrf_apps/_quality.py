@@ -1,0 +1,75 @@
+"""How near an image is to a clean reference."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcrf_apps._files.depth import Pixels, value_range
+
+_WINDOW = 7
+_BAND_ROWS = 256
+
+
+class Quality(NamedTuple):
+    """PSNR in decibels (infinite for equal images), and SSIM (NaN under 7 x 7 pixels)."""
+
+    psnr: float
+    ssim: float
+
+    def __str__(self) -> str:
+        return f"PSNR {self.psnr:.2f} dB, SSIM {self.ssim:.4f}"
+
+
+def image_quality(
+    image: ArrayLike, reference: ArrayLike, *, data_range: float | None = None
+) -> Quality:
+    """Score an image against a clean one, as ``gridcrf denoise --reference`` does.
+
+    Parameters
+    ----------
+    image, reference
+        (H, W) or (H, W, C), of one shape and in the same units.
+    data_range
+        White minus black. By default it comes from `reference`: 255 for 8 bits; for deeper
+        integers the least of 255, 1023, 4095, 16383 and 65535 that holds them; 1 or 255 for floats
+        on those scales; otherwise the greatest value minus the least.
+
+    Returns
+    -------
+    Quality
+        ``psnr`` and ``ssim``. SSIM is scikit-image's, with its 7 x 7 window, averaged by channel.
+    """
+    from skimage.metrics import structural_similarity
+
+    image, reference = np.atleast_3d(image), np.atleast_3d(reference)
+    if image.shape != reference.shape or image.ndim != 3 or image.size == 0:
+        raise ValueError(
+            "image and reference must be (H, W) or (H, W, C) arrays of one shape; "
+            f"got {image.shape} and {reference.shape}"
+        )
+    low, high = value_range(reference) if data_range is None else (0, data_range)
+    if not 0 < high - low < math.inf:
+        raise ValueError(f"data_range must be a positive number; got {data_range}")
+
+    def band(pixels: Pixels, top: int, rows: int) -> Pixels:
+        # In bands, because SSIM makes a dozen float64 copies of what it is given.
+        return pixels[top : top + rows].astype(np.float64) / (high - low)
+
+    height, width = image.shape[:2]
+    squared_error = sum(
+        np.square(band(image, top, _BAND_ROWS) - band(reference, top, _BAND_ROWS)).sum()
+        for top in range(0, height, _BAND_ROWS)
+    )
+    psnr = math.inf if squared_error == 0 else -10 * math.log10(squared_error / image.size)
+    if min(height, width) < _WINDOW:
+        return Quality(psnr, math.nan)
+
+    window_rows = height - _WINDOW + 1
+    ssim = 0.0
+    for top in range(0, window_rows, _BAND_ROWS):
+        rows = min(_BAND_ROWS, window_rows - top)
+        pair = (band(pixels, top, rows + _WINDOW - 1) for pixels in (image, reference))
+        ssim += structural_similarity(*pair, data_range=1, channel_axis=2) * rows / window_rows
+    return Quality(psnr, float(ssim))

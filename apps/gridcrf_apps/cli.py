@@ -1,0 +1,90 @@
+"""The ``gridcrf`` command: its subcommands, its exit codes and the way it fails."""
+
+import _thread
+import functools
+import logging
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+
+import click
+
+from gridcrf_apps._terminal import describe, note
+from gridcrf_apps.commands.denoise import denoise
+from gridcrf_apps.commands.refine import refine
+
+COMMANDS = [
+    denoise,
+    refine,
+]
+
+
+def _announcing_compilation(run: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(run)
+    def announced(**arguments: object) -> None:
+        from gridcrf_apps._compiling import compilation_note
+
+        with compilation_note():
+            run(**arguments)
+
+    return announced
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="gridcrf")
+def gridcrf() -> None:
+    """Denoise and segment images with conditional random fields on the pixel lattice."""
+
+
+for _command in COMMANDS:
+    assert _command.callback is not None
+    _command.callback = _announcing_compilation(_command.callback)
+    gridcrf.add_command(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit code.
+
+    Parameters
+    ----------
+    arguments
+        What follows ``gridcrf``; by default, the arguments of this process.
+
+    Returns
+    -------
+    int
+        0 on success, 2 for bad usage, 1 for any other failure.
+    """
+    if arguments is None:
+        _take_over_process()
+    try:
+        return int(gridcrf.main(arguments, prog_name="gridcrf", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.UsageError as error:
+        note(f"Error: {error.format_message()}")
+        note(f"Try '{error.ctx.command_path if error.ctx else 'gridcrf'} --help'.")
+        return 2
+    except (click.Abort, KeyboardInterrupt):
+        note("Interrupted.")
+    except Exception as error:
+        note(f"Error: {describe(error)}")
+    return 1
+
+
+def _take_over_process() -> None:
+    """Keep the libraries' chatter off the terminal, and stop tidily on a signal."""
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+    logging.disable()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = _repeat_lost_interrupt
+
+
+def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
+    # Python drops an exception raised in a callback or finaliser, and LLVM runs many of those.
+    if issubclass(lost.exc_type, KeyboardInterrupt):
+        threading.Timer(0.05, _thread.interrupt_main).start()
