@@ -1,0 +1,227 @@
+"""Filters that give each pixel its features. Images are float32, in units of the noise level."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._engine.jit import inline, kernel
+from gridcrf._engine.simd import LANES, Vector, full_like, load, maximum, store, where
+from gridcrf._engine.threads import bands, parallel_map
+
+Plane: TypeAlias = NDArray[np.float32]
+Eight: TypeAlias = tuple[Vector, ...]
+
+BLOCK = 8
+_THRESHOLD = 2.7  # Noise alone passes it in one coefficient of 150.
+_SEARCH = 7
+_PATCH = 2
+_C1, _C2, _C3, _C4, _C5, _C6, _C7 = (float(np.cos(k * np.pi / 16)) / 2 for k in range(1, 8))
+
+
+def hard_threshold(image: Plane, sigma: float = 1.0) -> Plane:
+    """Drop the small DCT coefficients of sliding 8x8 blocks, and average the blocks."""
+    return _in_bands(_shrink_blocks, [image, image], BLOCK, _THRESHOLD * sigma)
+
+
+def dct_shrinkage(image: Plane) -> Plane:
+    """Hard thresholding, then a Wiener filter that takes its spectrum from that first pass."""
+    return _in_bands(_shrink_blocks, [image, hard_threshold(image)], BLOCK, 0.0)
+
+
+def similar_pixels(image: Plane, guide: Plane, tolerance: float) -> Plane:
+    """The mean of the nearby pixels whose patches in `guide` differ by less than `tolerance`."""
+    return _in_bands(_average_similar, [image, guide], _SEARCH + _PATCH, tolerance)
+
+
+def box_mean(image: Plane, radius: int) -> Plane:
+    return _in_bands(_average_box, [image], radius, radius)
+
+
+def _in_bands(
+    function: Callable[..., Plane], images: list[Plane], margin: int, setting: Any
+) -> Plane:
+    """Run a kernel on bands of mirrored images. Its result is laid out like its arguments."""
+    height, width = images[0].shape
+    spare = -(width + 2 * margin) % LANES + LANES  # Room for the last vector of a row.
+    borders = (margin, margin), (margin, margin + spare)
+    padded = [np.pad(image, borders, "symmetric") for image in images]
+    result = np.empty((height, width), np.float32)
+
+    def run(rows: tuple[int, int]) -> None:
+        top, bottom = rows
+        band = function(*(image[top : bottom + 2 * margin] for image in padded), setting)
+        result[top:bottom] = band[margin:-margin, margin : margin + width]
+
+    parallel_map(run, bands(height, shortest=(1 << 14) // width + margin))
+    return result
+
+
+@kernel
+def _average_box(image: Plane, radius: int) -> Plane:
+    height, width = image.shape
+    size = 2 * radius + 1
+    result = np.empty_like(image)
+    columns = np.empty(width, np.float32)
+    for y in range(height - 2 * radius):
+        for x in range(0, width, LANES):
+            total = load(image, (y, x))
+            for i in range(1, size):
+                total += load(image, (y + i, x))
+            store(columns, x, total)
+        for x in range(0, width - 2 * radius - LANES + 1, LANES):
+            total = load(columns, x)
+            for j in range(1, size):
+                total += load(columns, x + j)
+            store(result, (y + radius, x + radius), total * (1 / size**2))
+    return result
+
+
+@inline
+def _row_distance(guide: Plane, y: int, x: int, down: int, right: int) -> Vector:
+    # The guide is smooth, so every second column tells as much as all five.
+    a = load(guide, (y, x - _PATCH)) - load(guide, (y + down, x + right - _PATCH))
+    b = load(guide, (y, x)) - load(guide, (y + down, x + right))
+    c = load(guide, (y, x + _PATCH)) - load(guide, (y + down, x + right + _PATCH))
+    return a * a + b * b + c * c
+
+
+@kernel
+def _average_similar(image: Plane, guide: Plane, tolerance: float) -> Plane:
+    height, width = image.shape
+    margin = _SEARCH + _PATCH
+    falloff = np.float32(1 / (15 * tolerance**2))
+    result = np.empty_like(image)
+    run = 32  # Rows at a time: all that they touch stays in the first-level cache.
+    totals, weights = np.empty((run, LANES), np.float32), np.empty((run, LANES), np.float32)
+    for top in range(margin, height - margin, run):
+        rows = min(run, height - margin - top)
+        for x in range(margin, width - margin - LANES + 1, LANES):
+            totals.fill(0)
+            weights.fill(0)
+            for down in range(-_SEARCH, _SEARCH + 1):
+                for right in range(-_SEARCH, _SEARCH + 1):
+                    a = _row_distance(guide, top - 2, x, down, right)
+                    b = _row_distance(guide, top - 1, x, down, right)
+                    c = _row_distance(guide, top, x, down, right)
+                    d = _row_distance(guide, top + 1, x, down, right)
+                    for i in range(rows):
+                        e = _row_distance(guide, top + i + 2, x, down, right)
+                        likeness = maximum(1 - (a + b + c + d + e) * falloff, 0)
+                        weight = likeness * likeness
+                        value = load(image, (top + i + down, x + right))
+                        store(totals, (i, 0), load(totals, (i, 0)) + weight * value)
+                        store(weights, (i, 0), load(weights, (i, 0)) + weight)
+                        a, b, c, d = b, c, d, e
+            for i in range(rows):
+                store(result, (top + i, x), load(totals, (i, 0)) / load(weights, (i, 0)))
+    return result
+
+
+@inline
+def _odd_half(a: Vector, b: Vector, c: Vector, d: Vector) -> tuple[Vector, ...]:
+    """The odd frequencies of the DCT. The matrix is symmetric, so the inverse uses it too."""
+    return (
+        _C1 * a + _C3 * b + _C5 * c + _C7 * d,
+        _C3 * a - _C7 * b - _C1 * c - _C5 * d,
+        _C5 * a - _C1 * b + _C7 * c + _C3 * d,
+        _C7 * a - _C5 * b + _C3 * c - _C1 * d,
+    )
+
+
+@inline
+def _dct(x: Eight) -> Eight:
+    x0, x1, x2, x3, x4, x5, x6, x7 = x
+    f1, f3, f5, f7 = _odd_half(x0 - x7, x1 - x6, x2 - x5, x3 - x4)
+    s0, s1, s2, s3 = x0 + x7, x1 + x6, x2 + x5, x3 + x4
+    outer, inner, a, b = _C4 * (s0 + s3), _C4 * (s1 + s2), s0 - s3, s1 - s2
+    return outer + inner, f1, _C2 * a + _C6 * b, f3, outer - inner, f5, _C6 * a - _C2 * b, f7
+
+
+@inline
+def _inverse_dct(f: Eight) -> Eight:
+    f0, f1, f2, f3, f4, f5, f6, f7 = f
+    d0, d1, d2, d3 = _odd_half(f1, f3, f5, f7)
+    outer, inner = _C4 * (f0 + f4), _C4 * (f0 - f4)
+    a, b = _C2 * f2 + _C6 * f6, _C6 * f2 - _C2 * f6
+    s0, s1, s2, s3 = outer + a, inner + b, inner - b, outer - a
+    return s0 + d0, s1 + d1, s2 + d2, s3 + d3, s3 - d3, s2 - d2, s1 - d1, s0 - d0
+
+
+@inline
+def _eight(array: Plane, y: int, x: int, down: int, right: int) -> Eight:
+    """Eight vectors, each one step further on."""
+    return (
+        load(array, (y, x)),
+        load(array, (y + down, x + right)),
+        load(array, (y + 2 * down, x + 2 * right)),
+        load(array, (y + 3 * down, x + 3 * right)),
+        load(array, (y + 4 * down, x + 4 * right)),
+        load(array, (y + 5 * down, x + 5 * right)),
+        load(array, (y + 6 * down, x + 6 * right)),
+        load(array, (y + 7 * down, x + 7 * right)),
+    )
+
+
+@inline
+def _transform_columns(image: Plane, top: int, spectra: Plane) -> None:
+    for x in range(0, image.shape[1], LANES):
+        spectrum = _dct(_eight(image, top, x, 1, 0))
+        for u in range(BLOCK):
+            store(spectra, (u, x), spectrum[u])
+
+
+@kernel
+def _shrink_blocks(image: Plane, guide: Plane, threshold: float) -> Plane:
+    """Scale each coefficient by 0 or 1 or, with no threshold, by the guide's Wiener gain.
+
+    A lane is a block. The blocks of a row share their column transforms, there and back.
+    """
+    height, width = image.shape
+    totals, weights = np.zeros_like(image), np.zeros_like(image)
+    columns, guides = np.empty((BLOCK, width), np.float32), np.empty((BLOCK, width), np.float32)
+    kept = np.empty((BLOCK * BLOCK, LANES), np.float32)
+    # Row 8u + j holds frequency u of each block's column j. The last row holds its weight.
+    blocks = np.zeros((BLOCK * BLOCK + 1, width + LANES), np.float32)
+    for top in range(height - BLOCK + 1):
+        _transform_columns(image, top, columns)
+        _transform_columns(guide, top, guides)
+        for x in range(0, width - LANES, LANES):
+            noise = full_like(load(columns, (0, x)), 0)
+            for u in range(BLOCK):
+                spectrum = _dct(_eight(columns, u, x, 0, 1))
+                expected = _dct(_eight(guides, u, x, 0, 1))
+                for v in range(BLOCK):
+                    power = expected[v] * expected[v]
+                    if u + v == 0:
+                        gain = full_like(power, 1)
+                    elif threshold:
+                        gain = where(power > threshold**2, full_like(power, 1), 0)
+                    else:
+                        gain = power / (power + 1)
+                    noise += gain * gain
+                    store(kept, (BLOCK * u + v, 0), gain * spectrum[v])
+            weight = 1 / noise
+            store(blocks, (BLOCK * BLOCK, x), weight)
+            for u in range(BLOCK):
+                row = _inverse_dct(_eight(kept, BLOCK * u, 0, 1, 0))
+                for j in range(BLOCK):
+                    store(blocks, (BLOCK * u + j, x), weight * row[j])
+        for x in range(BLOCK, width - LANES, LANES):
+            for u in range(BLOCK):
+                store(kept, (u, 0), _sum(_eight(blocks, BLOCK * u, x, 1, -1)))
+            pixels = _inverse_dct(_eight(kept, 0, 0, 1, 0))
+            weight = _sum(_eight(blocks, BLOCK * BLOCK, x, 0, -1))
+            for i in range(BLOCK):
+                store(totals, (top + i, x), load(totals, (top + i, x)) + pixels[i])
+                store(weights, (top + i, x), load(weights, (top + i, x)) + weight)
+    for y in range(BLOCK, height - BLOCK):
+        for x in range(BLOCK, width - LANES, LANES):
+            store(totals, (y, x), load(totals, (y, x)) / load(weights, (y, x)))
+    return totals
+
+
+@inline
+def _sum(x: Eight) -> Vector:
+    return (x[0] + x[1] + x[2] + x[3]) + (x[4] + x[5] + x[6] + x[7])

@@ -1,0 +1,139 @@
+"""How much noise there is, from the DCT of 8x8 blocks (after Ponomarenko et al., 2007).
+
+White noise is independent from one coefficient to the next. So the low frequencies can pick the
+flattest blocks, and the high frequencies of those blocks measure the noise, without bias.
+"""
+
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._denoise.filters import BLOCK, Plane
+
+Floats = NDArray[np.floating[Any]]
+
+_FLATTEST_SHARE = 0.08
+_ENOUGH_BLOCKS = 32
+_NORMAL = NormalDist()
+
+
+class Blocks(NamedTuple):
+    """One number for each block. The two energies are what they would be with nothing lost."""
+
+    means: Floats
+    structure: Floats
+    noise: Floats
+    ties: Floats  # The share of pixels that equal the one before.
+
+    @classmethod
+    def of(cls, plane: Plane, known: NDArray[np.bool_], limits: tuple[float, float]) -> "Blocks":
+        """`plane` is smoothly filled where it is not known, and was clipped at `limits`."""
+        pixels, share = _cut(plane), _cut(known).mean(axis=1)
+        low, high = spectra(plane)
+        clipped = np.mean((pixels <= limits[0]) | (pixels >= limits[1]), axis=1)
+        usable = (clipped < 0.65) & (share >= 0.7 * share.mean()) & (np.ptp(pixels, axis=1) > 0)
+        usable &= high.size > 0
+        if not usable.any():
+            return cls(*np.empty((4, 0)))
+        left = (share * np.interp(clipped, _CLIPPED_SHARES, _VARIANCE_LEFT))[usable]
+        pixels = pixels[usable]
+        return cls(
+            pixels.mean(axis=1, dtype=np.float64),
+            np.mean(low[usable] ** 2, axis=1) / left,
+            np.mean(high[usable] ** 2, axis=1) / left,
+            np.mean(pixels[:, 1:] == pixels[:, :-1], axis=1),
+        )
+
+    def select(self, which: NDArray[Any]) -> "Blocks":
+        return Blocks(*(column[which] for column in self))
+
+    def flattest(self, share: float = _FLATTEST_SHARE) -> "Blocks":
+        return self.select(_least(self.structure, share))
+
+
+def gaussian_sigma(plane: Plane, known: NDArray[np.bool_], limits: tuple[float, float]) -> float:
+    blocks = Blocks.of(plane, known, limits)
+    noisy = blocks.select(blocks.ties < 0.5)
+    # Flat areas say nothing of the noise elsewhere: they may be a border. But where most of what
+    # is not flat has runs of equal pixels, the image is a drawing, and its edges are not noise.
+    if 2 * len(noisy.noise) <= len(blocks.noise):
+        return 0.0
+    flattest = noisy.flattest()
+    structure, noise = flattest.structure.mean(), flattest.noise.mean()
+    return float(np.sqrt(noise * min(1, 8 * noise / max(structure, 1e-300))))
+
+
+def photon_line(blocks: Blocks, zero: float) -> tuple[float, float]:
+    """The gain and the black level in `variance = gain * (mean - black)`.
+
+    The black level stays at `zero`, the value 0 of the image, unless the blocks disagree.
+    """
+    if not len(blocks.means):
+        return 0.0, zero
+    groups = np.array_split(np.argsort(blocks.means), np.clip(len(blocks.means) // 64, 1, 16))
+    flat = [blocks.select(group).flattest(0.2) for group in groups]
+    means, variances = np.array([(group.means.mean(), group.noise.mean()) for group in flat]).T
+    if not variances.min() > 0:
+        return 0.0, zero
+
+    def fit(black: float) -> tuple[float, float, float]:
+        ratios = np.log(variances / (means - black))
+        return float(np.abs(ratios - np.median(ratios)).mean()), np.exp(np.median(ratios)), black
+
+    # From just under the darkest blocks, to so far below that the noise is as good as Gaussian.
+    misfit, gain, black = min(map(fit, means[0] - np.geomspace(1e-5, 30, 200)))
+    if zero < means[0] and fit(zero)[0] <= misfit + 0.02:
+        _, gain, black = fit(zero)
+    return float(gain), float(black)
+
+
+def channel_statistics(planes: Plane) -> tuple[Floats, Floats]:
+    """The covariance of the channels' detail, and the correlation of their noise."""
+    low, high = (np.stack(band) for band in zip(*map(spectra, planes), strict=True))
+    flat = high[:, _least(np.sum(low**2, axis=(0, 2)), _FLATTEST_SHARE)].reshape(len(planes), -1)
+    detail, noise = low.reshape(len(planes), -1), flat @ flat.T
+    levels = np.sqrt(np.diag(noise))
+    if flat.shape[1] < 200 or not levels.all():
+        return detail @ detail.T, np.eye(len(planes))
+    return detail @ detail.T, noise / np.outer(levels, levels)
+
+
+def spectra(plane: Plane) -> tuple[Floats, Floats]:
+    """Each block's low frequencies, but for its mean, and its high ones."""
+    height, width = np.minimum(plane.shape, BLOCK)
+    blocks = _cut(plane).astype(np.float64).reshape(-1, height, width)
+    coefficients = (_dct_matrix(height) @ blocks @ _dct_matrix(width).T).reshape(len(blocks), -1)
+    order = np.argsort(np.add.outer(np.arange(height), np.arange(width)), axis=None, kind="stable")
+    first_high = max(2, len(order) * 7 // 16)
+    return coefficients[:, order[1:first_high]], coefficients[:, order[first_high:]]
+
+
+def _cut(plane: NDArray[Any]) -> NDArray[Any]:
+    """(blocks, pixels). The blocks are smaller if the image is."""
+    height, width = np.minimum(plane.shape, BLOCK)
+    rows, columns = plane.shape[0] // height, plane.shape[1] // width
+    whole = plane[: rows * height, : columns * width].reshape(rows, height, columns, width)
+    return whole.swapaxes(1, 2).reshape(rows * columns, -1)
+
+
+def _least(values: Floats, share: float) -> NDArray[np.intp]:
+    count = max(int(share * len(values)), min(_ENOUGH_BLOCKS, len(values) // 2), 1)
+    return np.argsort(values, kind="stable")[:count]
+
+
+def _dct_matrix(size: int) -> Floats:
+    rows = np.cos(np.pi / size * np.outer(np.arange(size), np.arange(size) + 0.5))
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+
+
+def _variance_left(share: float) -> float:
+    """The variance of a standard normal, of which the lowest `share` has been clipped."""
+    limit = _NORMAL.inv_cdf(share)
+    mean = limit * share + _NORMAL.pdf(limit)
+    return 1 - share + limit * mean - mean**2
+
+
+_CLIPPED_SHARES = np.linspace(1e-9, 0.65, 66)
+_VARIANCE_LEFT = np.array([_variance_left(share) for share in _CLIPPED_SHARES])

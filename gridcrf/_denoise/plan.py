@@ -1,0 +1,154 @@
+"""Everything that is estimated once, from the whole image, so that all tiles are treated alike."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gridcrf._denoise.binary import Flips
+from gridcrf._denoise.classic import ClassicField
+from gridcrf._denoise.filters import Plane
+from gridcrf._denoise.gaps import Backdrop, cell_sums, smooth_fill
+from gridcrf._denoise.impulses import Flags, Impulses
+from gridcrf._denoise.learned import LearnedField
+from gridcrf._denoise.levels import Levels, Pixels
+from gridcrf._denoise.noise import Components, GaussianNoise, PhotonNoise, mix
+from gridcrf._denoise.noise_level import Blocks, gaussian_sigma, photon_line
+
+_HALO = 32  # For one field. What lies further off moves a pixel by far less than a grey level.
+_FAINTEST = 1e-12  # Of the range. Float32 cannot square the image in units of fainter noise.
+_LOUDEST = 1e3
+_PILE = 1e-3  # The share of pixels at an end of the range that shows clipping.
+_GRAIN = 0.3  # Of the contrast. Beside impulses, weaker noise is left as the image's own grain.
+
+
+class Options(NamedTuple):
+    noise: str
+    sigma: float | None
+    strength: float
+    field: LearnedField | ClassicField
+
+
+class Channel(NamedTuple):
+    """The damage to one channel, in the units of its plane."""
+
+    backdrop: Backdrop
+    contrast: float = 1.0  # The unit of the field that fills gaps.
+    sigma: float = 0.0  # For photons, at the mean level.
+    noise: GaussianNoise | PhotonNoise | None = None
+    impulses: Impulses | None = None
+    flips: Flips | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    options: Options
+    levels: Levels
+    channels: list[Channel]
+    components: Components  # Of the channels that have noise.
+    spans: Plane  # The least and greatest value of each component.
+
+    @property
+    def halo(self) -> int:
+        """How far a tile must reach beyond the pixels that are kept from it."""
+        mends = self.levels.has_gaps or self.options.noise == "impulse"
+        return 2 * _HALO if mends else _HALO
+
+
+def make_plan(pixels: Pixels, options: Options) -> Plan:
+    levels = Levels.of(pixels)
+    options = options._replace(noise=_kind_of_noise(pixels, levels, options))
+    values, known = pixels.sample().planes()
+    sample = levels.to_planes(values, known)
+    channels = [
+        _survey(sample[c], known[c], Channel(backdrop), _Scale.of(levels, c), options)
+        for c, backdrop in enumerate(_backdrops(pixels, levels))
+    ]
+    stable = [
+        c.noise.stabilise(plane) for c, plane in zip(channels, sample, strict=True) if c.noise
+    ]
+    stabilised = np.reshape(stable, (-1, *sample.shape[1:]))
+    components = Components.of(stabilised)
+    rotated = mix(components.forward, stabilised)
+    spans = np.stack([rotated.min(axis=(1, 2)), rotated.max(axis=(1, 2))], axis=1)
+    return Plan(options, levels, channels, components, spans)
+
+
+def _kind_of_noise(pixels: Pixels, levels: Levels, options: Options) -> str:
+    if options.noise == "binary" and not levels.is_two_valued:
+        raise ValueError(
+            'noise="binary" needs an image with two values, got more: threshold it first, or use '
+            'noise="impulse"'
+        )
+    is_open = options.sigma is None and options.noise != "poisson"
+    has_two = levels.is_two_valued and bool(np.any(levels.high > levels.low))
+    return "binary" if pixels.image.dtype == bool or (is_open and has_two) else options.noise
+
+
+def _backdrops(pixels: Pixels, levels: Levels) -> list[Backdrop]:
+    if not levels.has_gaps:
+        return [Backdrop(np.zeros((1, 1), np.float32))] * pixels.image.shape[2]
+    sums = []
+    for strip in pixels.strips():
+        values, known = strip.planes()
+        sums.append(
+            [list(map(cell_sums, part)) for part in (levels.to_planes(values, known), known)]
+        )
+    return list(map(Backdrop.of, *np.concatenate(sums, axis=2)))
+
+
+class _Scale(NamedTuple):
+    """Where a channel's plane has the ends of its range and the value 0, and what 1 stands for."""
+
+    ends: tuple[float, float]
+    zero: float
+    unit: float
+
+    @classmethod
+    def of(cls, levels: Levels, channel: int) -> "_Scale":
+        unit = levels.unit[channel].item()
+        return cls(levels.ends[channel], -levels.middle[channel].item() / unit, unit)
+
+
+def _survey(
+    plane: Plane, known: Flags, channel: Channel, scale: _Scale, options: Options
+) -> Channel:
+    """Estimate one channel's damage from its sample, which is mended in place."""
+    if scale.ends[0] == scale.ends[1] or not known.any():
+        return channel
+    if options.noise == "binary":
+        return channel._replace(flips=Flips.of(plane != 0, known))
+    flat = np.zeros_like(plane)
+    if options.noise == "impulse" and options.strength > 0:
+        impulses = Impulses.of(plane, known, scale.ends)
+        odds = options.strength**2 * impulses.random_rate
+        impulses = impulses._replace(random_rate=min(max(odds, 1e-12), 0.6))
+        channel = channel._replace(impulses=impulses)
+        known = known & ~impulses.suspects(plane, known, flat)
+        if not known.any():
+            return channel
+    if not known.all():
+        plane[:] = smooth_fill(plane, known.astype(np.float32), flat)
+
+    intact = plane[known]
+    low, high = (
+        end if np.count_nonzero(intact == end) > max(2, _PILE * intact.size) else side * np.inf
+        for end, side in zip(scale.ends, (-1, 1), strict=True)
+    )
+    contrast = max(float(intact.std()) / 4, _FAINTEST)
+    sigma = None if options.sigma is None else min(options.sigma / scale.unit, _LOUDEST)
+    noise: GaussianNoise | PhotonNoise
+    if options.noise == "poisson":
+        gain, black = photon_line(Blocks.of(plane, known, (-np.inf, high)), scale.zero)
+        light = max(float(intact.mean()) - black, _FAINTEST)
+        sigma = (gain * light) ** 0.5 if sigma is None else sigma
+        noise = PhotonNoise(sigma**2 / light, black)
+    else:
+        if sigma is None:
+            sigma = gaussian_sigma(plane, known, (low, high))
+            sigma *= options.noise != "impulse" or sigma > _GRAIN * contrast
+        noise = GaussianNoise(sigma, (low, high))
+    is_noisy = sigma > _FAINTEST and options.strength > 0
+    return channel._replace(
+        contrast=max(contrast, sigma), sigma=sigma, noise=noise if is_noisy else None
+    )

@@ -1,0 +1,57 @@
+"""A whole image in overlapping tiles, a few at a time, so that memory does not grow with it."""
+
+from collections.abc import Callable
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._denoise.filters import Plane
+from gridcrf._denoise.levels import Pixels
+from gridcrf._denoise.plan import Plan
+from gridcrf._denoise.tile import denoise_tile
+from gridcrf._engine.threads import parallel_map, thread_count
+
+_MOST_AT_ONCE = 6
+_TILE_VALUES = 1 << 21
+_SMALLEST_SIDE = 128
+
+
+def denoise_in_tiles(
+    plan: Plan, pixels: Pixels, uncertainty: bool, progress: Callable[[int, int], object] | None
+) -> tuple[NDArray[Any], Plane | None]:
+    height, width, channels = shape = pixels.image.shape
+    result = np.empty(shape, pixels.image.dtype)
+    std = np.empty(shape, np.float32) if uncertainty else None
+
+    def work(core: tuple[slice, slice]) -> None:
+        rows, columns = (slice(max(s.start - plan.halo, 0), s.stop + plan.halo) for s in core)
+        tile, variance = denoise_tile(
+            plan, pixels.part((rows, columns)), (rows.start, columns.start)
+        )
+        kept = tuple(
+            slice(inner.start - outer.start, inner.stop - outer.start)
+            for inner, outer in zip(core, (rows, columns), strict=True)
+        )
+        result[core] = tile[kept]
+        if std is not None:
+            with np.errstate(over="ignore"):
+                std[core] = np.sqrt(variance[kept]) * plan.levels.unit.ravel()
+
+    side = min(plan.options.field.tile_side, int((_TILE_VALUES / channels) ** 0.5))
+    side = max(side, _SMALLEST_SIDE)
+    cores = list(product(_cuts(height, side), _cuts(width, side)))
+    at_once = min(thread_count(), _MOST_AT_ONCE)
+    for done in range(0, len(cores), at_once):
+        if progress:
+            progress(done, len(cores))
+        parallel_map(work, cores[done : done + at_once])  # A lone tile spreads over the threads.
+    if progress:
+        progress(len(cores), len(cores))
+    return result, std
+
+
+def _cuts(length: int, longest: int) -> list[slice]:
+    count = -(-length // longest)
+    return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]
