@@ -12,9 +12,14 @@ from gridcrf_apps._files.depth import Pixels
 
 SAME_PAINT = 32  # Colours nearer than this, in every channel, are one paint.
 _RIPPLE = 12  # The spread of a 3 x 3 patch that JPEG leaves inside a painted area.
-_OFF_BLEND = 80  # How far from every blend of known paints a thin stroke's colour must be.
+_SHADE = 4  # JPEG moves the colour of a flat area by no more than this.
+_FAINTEST_STROKE = 64
+_FAINTEST_SHARE = 0.6  # A thin stroke with less of the contrast of another is another paint.
+_HUE_TOLERANCE = 0.22  # The sine of the angle within which two thin strokes are one paint.
+_BLUR_REACH = 3  # These three are in pixels.
+_STROKE_REACH = 8
 _MIN_AREA = 6
-_REACH = 3  # How far, in pixels, an edge's blur extends.
+_NO_PAINT = 255
 _MAX_PAINTS = 48
 
 
@@ -61,10 +66,12 @@ def recover(image: Pixels, found: Tally) -> Tally | None:
     paints = _area_paints(found, flat)
     if not 0 < len(paints) <= _MAX_PAINTS or _is_shaded(found, flat, paints):
         return None
-    paints = _with_stroke_paints(found, paints)
-    if len(paints) > _MAX_PAINTS:
-        return None
-    return Tally(paints, _nearest_local_paint(image, found, paints))
+    distances = _squared_distances(found, paints)
+    nearest = np.where(distances.min(axis=0) <= SAME_PAINT**2, distances.argmin(axis=0), _NO_PAINT)
+    seeds = nearest.astype(np.uint8)[found.rows]
+    seeds[_between(image, margin=_RIPPLE)] = _NO_PAINT
+    paints = _stroke_paints(image, paints, seeds)
+    return Tally(paints, _spread(found, paints, seeds)) if len(paints) <= _MAX_PAINTS else None
 
 
 def _extremes(image: Pixels) -> tuple[Pixels, Pixels]:
@@ -95,14 +102,18 @@ def _gaps(colours: Pixels, paint: Pixels) -> Pixels:
 def _area_paints(found: Tally, flat: Pixels) -> Pixels:
     """Return the commonest colours of flat areas, each standing for those near it."""
     counts, everywhere = found.areas(flat), found.areas()
+    unclaimed = counts.copy()
     paints: list[Pixels] = []
-    while counts.any() and len(paints) <= _MAX_PAINTS:
-        paint = found.colours[counts.argmax()]
-        near = _gaps(found.colours, paint) <= SAME_PAINT
-        # A long edge has flat patches here and there, but they are a small part of it.
-        if counts[near].sum() >= max(_MIN_AREA, everywhere[near].sum() / 20):
+    while unclaimed.any() and len(paints) <= _MAX_PAINTS:
+        paint = found.colours[unclaimed.argmax()]
+        gaps = _gaps(found.colours, paint)
+        near = gaps <= SAME_PAINT
+        area = counts[near].sum()
+        # A soft edge is nearly flat too, but it has as much of one shade as of the next.
+        peaked = counts[gaps <= _SHADE].sum() >= area / 3
+        if peaked and area >= max(_MIN_AREA, everywhere[near].sum() / 20):
             paints.append(paint)
-        counts[near] = 0
+        unclaimed[near] = 0
     return np.array(paints)
 
 
@@ -110,55 +121,84 @@ def _is_shaded(found: Tally, flat: Pixels, paints: Pixels) -> bool:
     """In a mask, a flat area has a paint's own colour. In a photograph, it has any shade."""
     gaps = np.min([_gaps(found.colours, paint) for paint in paints], axis=0)
     counts = found.areas(flat)
-    return bool(flat.mean() < 0.1 or counts[gaps > 5].sum() > 0.2 * counts.sum())
+    # The flatter the picture, the likelier that its other shades come from a soft brush.
+    return bool(flat.mean() < 0.25 or counts[gaps > _SHADE].sum() > counts.sum() * flat.mean() / 2)
 
 
-def _with_stroke_paints(found: Tally, paints: Pixels) -> Pixels:
-    """Add the colours of strokes too thin to be flat: those that no blend of the rest explains."""
-    colours, counts = found.colours, found.areas()
-    while len(paints) <= _MAX_PAINTS:
-        unexplained = _distance_to_blends(colours, paints) > _OFF_BLEND
-        colours, counts = colours[unexplained], counts[unexplained]
-        if counts.sum() < _MIN_AREA:
+def _stroke_paints(image: Pixels, paints: Pixels, seeds: Pixels) -> Pixels:
+    """Add the paints of strokes too thin to be flat, and mark those strokes in `seeds`."""
+    ridge, colours = _ridges(image, paints[0], seeds)
+    vectors = colours - paints[0]
+    owner = np.full(len(vectors), _NO_PAINT, np.uint8)
+    for number, paint in enumerate(paints[1:], start=1):
+        owner[_alike(vectors, paint - paints[0], faintest=0)] = number
+    least_area = max(_MIN_AREA, len(vectors) / 100)
+    while len(free := np.flatnonzero(owner == _NO_PAINT)) and len(paints) <= _MAX_PAINTS:
+        candidates = vectors[free[:: len(free) // 64 + 1]]
+        group = free[max((_alike(vectors[free], c) for c in candidates), key=np.count_nonzero)]
+        typical = np.median(vectors[group], axis=0)
+        group = np.union1d(group, free[_alike(vectors[free], typical)])
+        if len(group) < least_area:
             break
-        # The purest sample of a thin stroke is the one furthest from the background.
-        purest = colours[np.square(colours - paints[0], dtype=np.int32).sum(axis=1).argmax()]
-        alike = _distance_to_blends(colours, np.array([paints[0], purest])) <= _OFF_BLEND
-        if counts[alike].sum() >= _MIN_AREA:
-            paints = np.vstack([paints, purest])
-        colours, counts = colours[~alike], counts[~alike]
+        owner[group] = len(paints)
+        paints = np.vstack([paints, _saturated(typical + paints[0])])
+    seeds[ridge] = owner
     return paints
 
 
-def _distance_to_blends(colours: Pixels, paints: Pixels) -> Pixels:
-    """Return each colour's distance to the nearest segment that joins two paints."""
-    distances = np.full(len(colours), np.inf, np.float32)
-    ends = paints.astype(np.float32)
-    for first, start in enumerate(ends):
-        offsets = colours - start
-        for step in ends[first:] - start:
-            share = (offsets @ step / max(step @ step, 1)).clip(0, 1)
-            np.minimum(
-                distances, np.linalg.norm(offsets - share[:, None] * step, axis=1), distances
-            )
-    return distances
+def _ridges(image: Pixels, background: Pixels, seeds: Pixels) -> tuple[Pixels, Pixels]:
+    """Return the middles of thin strokes on the background, and their colours there.
+
+    JPEG keeps colour at half resolution, so the colours are averaged along the strokes.
+    """
+    import cv2
+
+    contrast = _gaps(image, background).astype(np.uint8)
+    painted = (seeds != 0) & (seeds != _NO_PAINT)
+    areas = ~_greatest_nearby((~painted).view(np.uint8), 1).view(bool)
+    strongest = _greatest_nearby(contrast, _BLUR_REACH)
+    ridge = (contrast > _FAINTEST_STROKE) & (contrast > 0.8 * strongest)
+    ridge &= ~_greatest_nearby(areas.view(np.uint8), _STROKE_REACH).view(bool)
+
+    def local_sums(plane: Pixels) -> Pixels:
+        window = (2 * _STROKE_REACH + 1,) * 2
+        return cv2.boxFilter(plane * ridge, cv2.CV_32F, window, normalize=False)[ridge]
+
+    sums = np.column_stack([local_sums(image[..., c]) for c in range(image.shape[2])])
+    return ridge, sums / local_sums(ridge.view(np.uint8))[:, None]
 
 
-def _nearest_local_paint(image: Pixels, found: Tally, paints: Pixels) -> Pixels:
-    """Choose among the paints that occur nearby, since a blend of two may look like a third."""
-    table = np.array([np.square(found.colours - p, dtype=np.int32).sum(axis=1) for p in paints])
-    nearest = table.argmin(axis=0).astype(np.uint8)[found.rows]
-    pure = (table.min(axis=0) <= SAME_PAINT**2)[found.rows] & ~_between(image, margin=_RIPPLE)
+def _alike(vectors: Pixels, paint: Pixels, faintest: float = _FAINTEST_SHARE) -> Pixels:
+    """Mark the departures from the background that are `paint`, more or less thickly laid."""
+    paint = paint.astype(np.float32)
+    share = vectors @ paint / (paint @ paint)
+    aside = np.linalg.norm(vectors - share[:, None] * paint, axis=1)
+    alike: Pixels = aside <= _HUE_TOLERANCE * np.linalg.norm(vectors, axis=1)
+    return alike & (share > faintest) & (share < 1 / _FAINTEST_SHARE)
 
-    doubtful = np.flatnonzero(~pure)
-    doubtful_colours = found.rows.ravel()[doubtful]
-    choice = nearest.ravel()[doubtful]
-    least = np.full(len(doubtful), np.inf)
-    for number, distances in enumerate(table):
-        nearby = _greatest_nearby((pure & (nearest == number)).view(np.uint8), _REACH)
-        cost = np.where(nearby.ravel()[doubtful], distances[doubtful_colours], np.inf)
+
+def _saturated(colour: Pixels) -> Pixels:
+    """Round a thin stroke's colour, which blur has kept from reaching black or white."""
+    ends = [colour < SAME_PAINT * 1.5, colour > 255 - SAME_PAINT * 1.5]
+    return np.select(ends, [0, 255], colour).round().astype(np.int16)
+
+
+def _spread(found: Tally, paints: Pixels, seeds: Pixels) -> Pixels:
+    """Give the other pixels the likeliest paint nearby: a blend of two may look like a third."""
+    distances = _squared_distances(found, paints)
+    doubtful = seeds == _NO_PAINT
+    rows = found.rows[doubtful]
+    choice = distances.argmin(axis=0)[rows]
+    least = np.full(len(rows), np.inf)
+    for number, distance in enumerate(distances):
+        nearby = _greatest_nearby((seeds == number).view(np.uint8), _BLUR_REACH)[doubtful]
+        cost = np.where(nearby, distance[rows], np.inf)
         choice[cost < least] = number
         least = np.minimum(cost, least)
-    nearest.flat[doubtful] = choice
-    labels: Pixels = nearest
+    labels = seeds.copy()
+    labels[doubtful] = choice
     return labels
+
+
+def _squared_distances(found: Tally, paints: Pixels) -> Pixels:
+    return np.array([np.square(found.colours - p, dtype=np.int32).sum(axis=1) for p in paints])

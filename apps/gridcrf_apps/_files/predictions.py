@@ -16,6 +16,7 @@ Form = Literal["mask", "probabilities"]
 _MAX_GREY_CLASSES = 32
 # Anti-aliasing and JPEG blur an edge over about a pixel; a classifier's doubt is wider.
 _MAX_BLUR_PIXELS = 2.5
+_DOUBT = 24  # Of 255: more than JPEG's ripples.
 
 
 def read_prediction(path: Path, form: Form | None = None) -> Mask | Pixels:
@@ -71,18 +72,20 @@ def _sums_to_one(pixels: Pixels) -> bool:
 
 def _is_soft(regions: Regions, picture: Picture) -> bool:
     """Say whether levels that could be read as classes are more like probabilities."""
+    labels = regions.labels
+    edge = (labels[1:] != labels[:-1]).sum() + (labels[:, 1:] != labels[:, :-1]).sum()
     if regions.kind == "numbers":
-        bright = max(regions.colours) > full_scale(picture.pixels.dtype) / 2
-        return (
-            bright and picture.pixels.dtype.kind == "u" and len(regions.colours) > _MAX_GREY_CLASSES
+        if labels.dtype.kind != "u" or len(regions.colours) <= _MAX_GREY_CLASSES:
+            return False
+        runs = np.diff(np.flatnonzero(np.diff(labels.ravel())))
+        return bool(
+            labels.max() > full_scale(labels.dtype) / 2 or np.median(runs) <= _MAX_BLUR_PIXELS
         )
     pixels = np.atleast_3d(picture.displayed().pixels)
     if not regions.approximate or picture.alpha is not None or not _sums_to_one(pixels):
         return False
-    labels = regions.labels
-    paints = np.zeros((labels.max() + 1, 3))
+    paints = np.zeros((labels.max() + 1, 3), np.float32)
     paints[list(regions.colours)] = list(regions.colours.values())
     shades = pixels * np.float32(255 / full_scale(pixels.dtype))
-    doubtful = (np.abs(shades - paints[labels]).max(axis=2) > 24).sum()
-    edge = (labels[1:] != labels[:-1]).sum() + (labels[:, 1:] != labels[:, :-1]).sum()
+    doubtful = (np.abs(shades - paints[labels]).max(axis=2) > _DOUBT).sum()
     return bool(doubtful > _MAX_BLUR_PIXELS * edge)

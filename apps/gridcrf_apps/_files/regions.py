@@ -42,7 +42,10 @@ def find_regions(path: Path, picture: Picture) -> Regions:
     if picture.channels not in (1, 3):
         raise NotAMaskError(f"{path} has {picture.channels} channels, but a mask has 1 or 3")
     if picture.alpha is not None and picture.alpha.min() < full_scale(picture.alpha.dtype):
-        return _painted(path, picture)
+        regions = _painted(path, picture)
+        # Translucent paint loses its exact colour to rounding.
+        translucent = (picture.alpha > 0) & (picture.alpha < full_scale(picture.alpha.dtype))
+        return regions._replace(approximate=regions.approximate or bool(translucent.any()))
     pixels = np.atleast_3d(picture.pixels)
     if pixels.dtype == np.bool_ and picture.channels == 1:
         labels = pixels[..., 0].astype(np.uint8)
@@ -110,9 +113,7 @@ def _painted(path: Path, picture: Picture) -> Regions:
 
     labels = found.rows.astype(np.min_scalar_type(len(found.colours)))
     colours = {label: _unmixed(found.colours[label], approximate) for label in _distinct(labels)}
-    # Translucent paint loses its exact colour to rounding.
-    translucent = picture.alpha is not None and bool((found.colours[:, -1] % 255).any())
-    return Regions(labels, colours, "colours", approximate or translucent)
+    return Regions(labels, colours, "colours", approximate)
 
 
 def _unmixed(sample: Pixels, approximate: bool) -> Colour:
