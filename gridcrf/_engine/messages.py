@@ -19,7 +19,8 @@ from gridcrf._engine.stripes import refresh_ghost
 OUTGOING, SPARE_TILE = 8, 9
 # A change within float32's last digits is rounding, however large the message.
 _ROUNDING = 1e-6
-_HINT = 1e4
+# How much `init` favours its labels. Certainty would make propagation as short-sighted as ICM.
+_HINT = 1.0
 
 
 @inline_methods
@@ -123,7 +124,6 @@ def _send_labels(sites: Sites, share: Share, messages: Messages, labels: NDArray
             label = vectors(labels)[y, x, 0]
             for side in range(sites.n_sides()):
                 for k in range(len(tiles[side])):
-                    # A strong hint and not a certainty, or a forbidden pair would stay forbidden.
                     hint = where(label == k, full_like(label, 0.0), _HINT)
                     tiles[side, k] = messages.ring.from_cost(hint)
             send(sites, share, messages, y, x)

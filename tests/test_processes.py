@@ -1,0 +1,113 @@
+"""Threads, forks, Ctrl-C and installs that cannot be written to."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from gridcrf import solve
+from gridcrf._engine.threads import parallel_map
+from models import random_model
+
+PRELUDE = """
+import numpy as np, gridcrf
+crf = gridcrf.GridCRF(np.random.default_rng(0).random((300, 300, 4)), gridcrf.Potts(0.5))
+"""
+
+
+def python(script):
+    command = [sys.executable, "-c", textwrap.dedent(script)]
+    environment = {**os.environ, "NUMBA_NUM_THREADS": "3"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=environment, text=True, **pipes)
+
+
+def test_calls_from_several_threads(set_threads):
+    set_threads(3)
+    crf = random_model("potts", (200, 200), 4)
+
+    def sample(seed):
+        return solve(crf, "gibbs", max_iter=20, seed=seed).labels
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(sample, range(8)))
+    np.testing.assert_array_equal(together, [sample(seed) for seed in range(8)])
+
+
+def test_the_pool_runs_items_at_the_same_time_and_passes_errors_on(set_threads):
+    set_threads(3)
+    meeting = threading.Barrier(3, timeout=60)
+    assert sorted(parallel_map(lambda _: meeting.wait(), range(3))) == [0, 1, 2]
+    assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5)) == [0, 0, 1, 3, 6]
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(lambda n: 1 / n, [3, 2, 0, 1])
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_child_forked_after_a_first_call():
+    script = """
+import multiprocessing, threading
+def work(_):
+    return gridcrf.solve(crf, "icm").energy, threading.active_count() > 1
+first = work(0)
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    print(pool.map(work, range(2)) == [first, first])
+"""
+    assert python(PRELUDE + script).communicate(timeout=300)[0] == "True\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_ctrl_c_stops_a_run():
+    script = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+before = gridcrf.solve(crf, "icm").energy
+try:
+    print("running", flush=True)
+    gridcrf.solve(crf, "icm", max_iter=10**12, tol=0)
+except KeyboardInterrupt:
+    print(gridcrf.solve(crf, "icm").energy == before)
+"""
+    child = python(PRELUDE + script)
+    assert child.stdout.readline() == "running\n"
+    threading.Timer(0.2, child.send_signal, [signal.SIGINT]).start()
+    assert child.communicate(timeout=300)[0] == "True\n"
+
+
+def test_with_no_writable_folder_for_the_cache():
+    """Permissions do not stop root, so the folders are made to fail as read-only ones do."""
+    script = """
+import os
+def refuse(*_, **__):
+    raise PermissionError
+os.makedirs = refuse
+"""
+    child = python(script + PRELUDE + "print(crf.energy(np.zeros((300, 300), int)) > 0)")
+    assert child.communicate(timeout=300) == ("True\n", "")
+
+
+def test_the_cache_sees_an_edit_to_a_callee_in_another_file(tmp_path):
+    (tmp_path / "caller.py").write_text(
+        "from gridcrf._engine.jit import kernel\nfrom gridcrf.callee import value\n"
+        "@kernel\ndef call():\n    return value()\n"
+    )
+    script = f"""
+import sys, gridcrf
+sys.dont_write_bytecode = True
+gridcrf.__path__.append({str(tmp_path)!r})
+from gridcrf.caller import call
+print(call(), len(call.stats.cache_hits))
+"""
+    printed = []
+    for value in (1, 1, 2):
+        (tmp_path / "callee.py").write_text(
+            f"from gridcrf._engine.jit import inline\n@inline\ndef value():\n    return {value}\n"
+        )
+        printed.append(python(script).communicate(timeout=300)[0])
+    assert printed == ["1 0\n", "1 1\n", "2 0\n"]

@@ -1,0 +1,197 @@
+"""What every solver promises. On each model it is exact, or within its promise, or it refuses."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import oracles
+from gridcrf import GridCRF, Potts, TruncatedQuadratic, UnsupportedModelError, iterate, solve
+from gridcrf.solvers._registry import SOLVERS
+from models import TERMS, cut_to_tree, random_model, replaced
+
+MAY_REFUSE = {"graph-cut"}
+TINY = [
+    ((1, 1), 3, 4),
+    ((1, 6), 3, 4),
+    ((5, 1), 4, 8),
+    ((2, 3), 4, 4),
+    ((3, 3), 2, 8),
+    ((3, 2), 1, 8),
+]
+
+
+@pytest.fixture(params=list(SOLVERS))
+def solver(request):
+    return request.param
+
+
+def run(crf, solver, **options):
+    """Solve, and check all that holds without knowing the answer. None if the solver refuses."""
+    try:
+        found = solve(crf, solver, **options)
+    except UnsupportedModelError as refusal:
+        assert solver in MAY_REFUSE
+        assert any(name in str(refusal) for name in set(SOLVERS) - MAY_REFUSE)
+        return None
+    assert found.labels.shape == crf.shape
+    assert found.energy == crf.energy(found.labels)
+    assert np.isfinite(np.take_along_axis(crf.unary, found.labels[..., None], axis=2)).all()
+    assert not np.isnan([found.energy, found.log_z or 0, found.lower_bound or 0]).any()
+    if found.marginals is not None:
+        assert found.marginals.shape == crf.unary.shape
+        assert found.marginals.min() >= 0
+        np.testing.assert_allclose(found.marginals.sum(axis=2), 1, atol=1e-5)
+        assert not found.marginals[np.isinf(crf.unary)].any()
+    return found
+
+
+def check_promise(crf, solver):
+    found, exact = (
+        run(crf, solver, max_iter=4000 if solver == "gibbs" else None),
+        oracles.enumerate_all(crf),
+    )
+    if found is None:
+        return
+    assert found.energy == pytest.approx(oracles.energy(crf, found.labels))
+    if found.lower_bound is not None:
+        assert found.lower_bound <= exact.minimum + 1e-6
+    if solver == "icm":
+        around = oracles.neighbours(crf)
+        for p in np.ndindex(crf.shape):
+            cost = oracles.conditional_costs(crf, around, found.labels, p)
+            assert cost[found.labels[p]] <= cost.min() + 1e-12
+    elif solver == "gibbs":
+        np.testing.assert_allclose(found.marginals, exact.marginals, atol=0.07)
+    elif solver == "mean-field":
+        assert found.log_z <= exact.log_z + 1e-5
+    elif solver == "sum-product":
+        tolerance = 1e-9 if 1 in crf.shape else 0.1
+        np.testing.assert_allclose(found.marginals, exact.marginals, atol=tolerance)
+        assert found.log_z == pytest.approx(exact.log_z, abs=2 * tolerance)
+    elif (solver == "graph-cut" and crf.n_labels == 2) or (
+        solver != "graph-cut" and 1 in crf.shape
+    ):
+        assert found.energy == pytest.approx(exact.minimum)
+
+
+@pytest.mark.parametrize("kind", TERMS)
+def test_against_enumeration(solver, kind):
+    for seed, (shape, n_labels, connectivity) in enumerate(TINY):
+        check_promise(random_model(kind, shape, n_labels, connectivity, seed=seed), solver)
+
+
+@pytest.mark.parametrize("huge", [np.inf, 1e20, 1e300])
+@pytest.mark.parametrize("shape", [(1, 6), (2, 3)])
+def test_forbidden_labels(solver, huge, shape):
+    crf = random_model("potts", shape, 3)
+    unary = np.array(crf.unary)
+    unary[0, 0, :2] = unary[0, 1, 1:] = unary[0, 2, 1] = huge
+    check_promise(replaced(crf, unary=unary), solver)
+    assert run(replaced(crf, unary=unary), solver).energy < 100
+
+
+@pytest.mark.parametrize("huge", [np.inf, 1e20])
+@pytest.mark.parametrize("shape", [(1, 6), (2, 3)])
+def test_forbidden_pairs(solver, huge, shape):
+    """Label 1 goes with anything, so a solver that moves one pixel at a time is never trapped."""
+    table = np.array([[0, 0.3, huge], [0.2, 0, 0.4], [huge, 0.1, 0]])
+    crf = replaced(random_model("table", shape, 3, seed=3), pairwise=table)
+    check_promise(crf, solver)
+    found = run(crf, solver)
+    assert found is None or found.marginals is not None or found.energy < 100
+
+
+def test_a_weight_of_zero_lifts_a_ban_and_a_tiny_one_does_not(solver):
+    unary = np.zeros((2, 2, 2))
+    unary[:, 0, 1], unary[:, 1, 0] = np.inf, 30
+    weights = np.zeros((2, 2, 2))
+    weights[0, 1, 0] = 1e-60
+    found = run(GridCRF(unary, Potts(np.inf), weights), solver)
+    assert found.labels.tolist() == [[0, 1], [0, 0]]
+
+
+def test_a_model_with_no_possible_labelling_gives_no_nan(solver):
+    crf = GridCRF(np.zeros((3, 3, 2)), np.where(np.eye(2), np.inf, 0), connectivity=8)
+    found = run(crf, solver)
+    assert found is None or found.energy == np.inf
+
+
+def test_an_offset_changes_nothing(solver):
+    crf = random_model("potts", (9, 13), 4)
+    plain, raised = run(crf, solver), run(replaced(crf, unary=crf.unary + 1e5), solver)
+    np.testing.assert_array_equal(raised.labels, plain.labels)
+    if plain.marginals is not None:
+        np.testing.assert_allclose(raised.marginals, plain.marginals, atol=1e-5)
+    if plain.log_z is not None:
+        assert raised.log_z + 1e5 * 9 * 13 == pytest.approx(plain.log_z, abs=1e-3)
+
+
+def test_more_than_256_labels(solver):
+    truth = np.full((4, 5), 280)
+    unary = 5.0 * (np.arange(300) - truth[..., None]) ** 2
+    unary[2, 2] *= 0.01
+    unary[2, 2, 270] = -1
+    found = run(GridCRF(unary, TruncatedQuadratic(1.0, 900)), solver)
+    assert abs(found.labels - truth).max() <= (2 if solver == "gibbs" else 0)
+
+
+def test_the_callers_arrays_are_left_alone(solver):
+    rng = np.random.default_rng(0)
+    arrays = rng.random((4, 5, 2)), 1 - np.eye(2), rng.random((2, 4, 5)), np.ones((4, 5), np.int32)
+    copies = [array.copy() for array in arrays]
+    run(GridCRF(*arrays[:3]), solver, init=arrays[3])
+    for array, copy in zip(arrays, copies, strict=True):
+        np.testing.assert_array_equal(array, copy)
+        assert array.flags.writeable
+
+
+def test_iterate_is_the_same_loop_as_solve(solver):
+    crf = random_model("potts", (6, 7), 3)
+    steps = list(iterate(crf, solver, max_iter=4, tol=0, seed=5))
+    assert [step.iterations for step in steps] == [1, 2, 3, 4]
+    for step in steps:
+        alone = run(crf, solver, max_iter=step.iterations, tol=0, seed=5, trace=True)
+        np.testing.assert_array_equal(step.labels, alone.labels)
+        np.testing.assert_array_equal(step.marginals, alone.marginals)
+    assert [entry.energy for entry in alone.trace] == [step.energy for step in steps]
+
+
+@pytest.mark.parametrize("connectivity", [4, 8])
+def test_energies_never_rise_and_bounds_never_fall(solver, connectivity):
+    crf = random_model("capped-linear", (12, 41), 5, connectivity, coupling=3)
+    init = np.zeros(crf.shape, int)
+    trace = run(crf, solver, max_iter=12, tol=0, init=init, trace=True).trace
+    if solver not in ("gibbs", "mean-field", "sum-product"):
+        assert (np.diff([crf.energy(init)] + [entry.energy for entry in trace]) <= 1e-9).all()
+    if trace[0].lower_bound is not None:
+        assert (np.diff([entry.lower_bound for entry in trace]) >= 0).all()
+    if solver == "mean-field":
+        steps = iterate(crf, solver, max_iter=8)
+        assert (
+            np.diff([oracles.mean_field_bound(crf, step.marginals) for step in steps]) > 0
+        ).all()
+
+
+def test_any_number_of_threads_gives_the_same_result(solver, set_threads):
+    crf = random_model("potts", (151, 301), 4, connectivity=8)
+    results = []
+    for count in (1, 2, 5):
+        set_threads(count)
+        results.append(run(crf, solver, max_iter=3, seed=7))
+    for a, b in itertools.pairwise(results):
+        np.testing.assert_array_equal(a.labels, b.labels)
+        np.testing.assert_array_equal(a.marginals, b.marginals)
+        assert (a.energy, a.log_z, a.lower_bound) == (b.energy, b.log_z, b.lower_bound)
+
+
+@pytest.mark.parametrize("kind", ["potts", "by-edge"])
+def test_propagation_is_exact_on_a_tree(kind):
+    crf = cut_to_tree(random_model(kind, (3, 3), 3, connectivity=8, coupling=3))
+    exact = oracles.enumerate_all(crf)
+    assert solve(crf, "max-product").energy == pytest.approx(exact.minimum)
+    found = solve(crf, SOLVERS["sum-product"](edge_marginals=True), tol=1e-6)
+    assert found.log_z == pytest.approx(exact.log_z, abs=1e-4)
+    np.testing.assert_allclose(found.marginals, exact.marginals, atol=1e-5)
+    kept = crf.weights != 0
+    np.testing.assert_allclose(found.edge_marginals[kept], exact.edge_marginals[kept], atol=1e-5)
