@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import click
 
+from gridcrf_apps._interrupts import interrupted
 from gridcrf_apps._outputs import IMAGE_SUFFIXES, check_folder, check_output
 from gridcrf_apps._terminal import describe, note, progress_bar
 
@@ -21,7 +22,8 @@ class Job(NamedTuple):
     overwrite: bool
 
     def check(self) -> None:
-        """Raise unless the result can be written."""
+        """Raise unless the input exists and the result can be written."""
+        self.source.stat()
         check_output(self.target, self.suffixes, overwrite=self.overwrite)
 
 
@@ -64,7 +66,7 @@ def plan_jobs(
         if target.exists() or target.suffix.lower() in (*suffixes, *IMAGE_SUFFIXES):
             raise click.UsageError(f"the output must be a folder here, but {target} names a file")
 
-    found = [file for path in inputs for file in (image_files(path) if path.is_dir() else [path])]
+    found = [file for path in inputs for file in (_listed(path) if path.is_dir() else [path])]
     sources = list({(file.parent.resolve(), file.name): file for file in found}.values())
     target.mkdir(parents=True, exist_ok=True)
     check_folder(target)
@@ -72,12 +74,27 @@ def plan_jobs(
     return [Job(source, target / names[source], suffixes, overwrite) for source in sources]
 
 
+def _listed(folder: Path) -> list[Path]:
+    files = image_files(folder)
+    others = sorted({path for path in folder.iterdir() if path.name[0] != "."} - set(files))
+    if others:
+        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+        note(f"Skipping {others[0]}{more}: only images directly in the folder are read.")
+    return files
+
+
+def _wanted_name(source: Path, suffix: str | None) -> Path:
+    # A TIFF can hold whatever a file with an unusual name turns out to be.
+    own = source.suffix if source.suffix.lower() in IMAGE_SUFFIXES else ".tif"
+    return Path(source.stem + (suffix or own))
+
+
 def _distinct_names(sources: list[Path], folder: Path, suffix: str | None) -> dict[Path, str]:
     """Name each output after its input, numbering those that would collide.
 
     Case is ignored, as it is on most desktop file systems.
     """
-    wanted = {source: Path(source.stem + (suffix or source.suffix)) for source in sources}
+    wanted = {source: _wanted_name(source, suffix) for source in sources}
     # An input that lives in the output folder owns its name: no other result may replace it.
     owners = {
         source.resolve().name.casefold(): source
@@ -114,6 +131,8 @@ def run_jobs(jobs: Sequence[Job], work: Callable[[Job], None], title: str) -> No
                 job.check()
                 work(job)
             except Exception as error:
+                if interrupted():
+                    raise
                 failures += 1
                 message = describe(error)
                 named = job.source.name in message

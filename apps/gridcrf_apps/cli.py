@@ -1,16 +1,15 @@
 """The ``gridcrf`` command: its subcommands, its exit codes and the way it fails."""
 
-import _thread
 import functools
 import logging
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 
 import click
 
+from gridcrf import __version__
+from gridcrf_apps._interrupts import interrupted, stop_on_signals
 from gridcrf_apps._terminal import describe, note
 from gridcrf_apps.commands.denoise import denoise
 from gridcrf_apps.commands.refine import refine
@@ -33,7 +32,7 @@ def _announcing_compilation(run: Callable[..., None]) -> Callable[..., None]:
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(package_name="gridcrf")
+@click.version_option(__version__, prog_name="gridcrf")
 def gridcrf() -> None:
     """Denoise and segment images with conditional random fields on the pixel lattice."""
 
@@ -71,7 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         note("Interrupted.")
     except Exception as error:
-        note(f"Error: {describe(error)}")
+        note("Interrupted." if interrupted() else f"Error: {describe(error)}")
     return 1
 
 
@@ -80,11 +79,4 @@ def _take_over_process() -> None:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
     logging.disable()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.unraisablehook = _repeat_lost_interrupt
-
-
-def _repeat_lost_interrupt(lost: "sys.UnraisableHookArgs") -> None:
-    # Python drops an exception raised in a callback or finaliser, and LLVM runs many of those.
-    if issubclass(lost.exc_type, KeyboardInterrupt):
-        threading.Timer(0.05, _thread.interrupt_main).start()
+    stop_on_signals()

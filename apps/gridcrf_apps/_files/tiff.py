@@ -144,7 +144,7 @@ def _layout(page: TiffPage) -> _Layout:
     turned = page.tags.valueof("Orientation") in (5, 6, 7, 8)
     x, y = page.resolution
     return _Layout(
-        description=page.description,
+        description=page.description.replace('"truncated": true', '"truncated": false'),
         planar=page.axes.startswith("S"),
         rgb=_COLOUR_CHANNELS[PHOTOMETRIC(page.photometric)] == 3,
         lookup=page.colormap if ramp else None,
@@ -152,10 +152,13 @@ def _layout(page: TiffPage) -> _Layout:
         if "XResolution" in page.tags and x * y > 0
         else None,
         unit=page.resolutionunit,
-        tags=tuple(
-            page.tags[code].astuple() for code in _CREDIT_TAGS + _PLACE_TAGS if code in page.tags
-        ),
+        tags=tuple(_extra_tag(tag) for tag in page.tags if tag.code in _CREDIT_TAGS + _PLACE_TAGS),
     )
+
+
+def _extra_tag(tag: tifffile.TiffTag) -> tuple[Any, ...]:
+    value = tag.value.encode() if isinstance(tag.value, str) else tag.value
+    return tag.code, tag.dtype, tag.count, value
 
 
 def write_tiff(stream: BinaryIO, pages: list[Picture]) -> None:

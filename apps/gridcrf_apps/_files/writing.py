@@ -77,8 +77,8 @@ def write_pages(path: Path, pages: list[Picture]) -> list[str]:
         else:
             from gridcrf_apps._files.tiff import write_tiff  # tifffile is slow to import.
 
-            write_tiff(stream, pages)
-    return [f"{path}: a {suffix} file {change}." for change in changes]
+            write_tiff(stream, [_for_tiff(page, changes.append) for page in pages])
+    return [f"{path}: a {suffix} file {change}." for change in dict.fromkeys(changes)]
 
 
 def write_image(path: Path, picture: Picture) -> list[str]:
@@ -108,6 +108,12 @@ def _fitted(picture: Picture, form: _Format, tell: _Tell) -> Picture:
     if picture.icc and not form.icc:
         tell("holds no colour profile, so that was left out")
     return _for_gif(picture, tell) if form.name == "GIF" else picture
+
+
+def _for_tiff(picture: Picture, tell: _Tell) -> Picture:
+    if picture.pixels.dtype != np.bool_:
+        return picture
+    return _fit_depth(picture, _Format("TIFF", ("bool", "uint8")), tell)
 
 
 def _for_gif(picture: Picture, tell: _Tell) -> Picture:

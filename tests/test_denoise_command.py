@@ -1,0 +1,147 @@
+"""`gridcrf denoise`, and the scores and figure that it shares with Python users."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from skimage import metrics
+from skimage.io import imread
+
+import gridcrf
+from gridcrf_apps import before_and_after, image_quality, sample_path
+from gridcrf_apps.cli import main
+
+CROP = np.s_[100:164, 200:280]
+CLEAN = imread(sample_path("camera.png"))[CROP]
+NOISY = imread(sample_path("camera_noisy.png"))[CROP]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(CLEAN).save("clean.png")
+    Image.fromarray(NOISY).save("noisy.png")
+
+
+def denoise(arguments):
+    return main(["denoise", *arguments.split()])
+
+
+@pytest.mark.parametrize(
+    ("flags", "keywords"),
+    [
+        ("", {}),
+        ("--sigma 12 --strength 1.5", {"sigma": 12, "strength": 1.5}),
+        ("--noise poisson", {"noise": "poisson"}),
+        ("--model classic", {"model": "classic"}),
+        ("--solver gibbs --seed 3", {"solver": "gibbs", "seed": 3}),
+    ],
+)
+def test_the_command_gives_what_the_library_gives(flags, keywords):
+    assert denoise(f"noisy.png -o out.png {flags}") == 0
+    np.testing.assert_array_equal(
+        imread("out.png"), gridcrf.denoise(NOISY, **keywords), strict=True
+    )
+
+
+def test_pages_are_denoised_one_by_one_and_alpha_is_untouched():
+    alpha = np.random.default_rng(0).integers(0, 256, NOISY.shape, np.uint8)
+    pages = np.array([np.dstack([grey, alpha]) for grey in (NOISY, NOISY[::-1])])
+    tifffile.imwrite("in.tif", pages, photometric="minisblack", extrasamples=["unassalpha"])
+    assert denoise("in.tif -o out.tif") == 0
+    expected = [np.dstack([gridcrf.denoise(page[..., 0]), alpha]) for page in pages]
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), expected)
+
+
+def test_a_mask_marks_what_to_fill_in(capsys):
+    missing = np.zeros(NOISY.shape, bool)
+    missing[30:33] = True
+    Image.fromarray(missing).save("mask.png")
+    assert denoise("noisy.png -o out.png --mask mask.png") == 0
+    np.testing.assert_array_equal(imread("out.png"), gridcrf.denoise(NOISY, mask=missing))
+    Image.fromarray(missing[:50]).save("mask.png")
+    assert denoise("noisy.png -o other.png --mask mask.png") == 1
+    assert "80x50 pixels, but the image is 80x64" in capsys.readouterr().err
+
+
+def test_scores_figure_and_uncertainty(capsys):
+    Path("noisy.png").rename("$x^$.png")
+    flags = "--reference clean.png --figure figure.svg --uncertainty std.tif"
+    assert denoise(f"$x^$.png -o out.png {flags}") == 0
+    expected = gridcrf.restore(NOISY, uncertainty=True)
+    summary, scores = capsys.readouterr().out.splitlines()
+    assert summary == f"out.png: 80x64, gaussian noise, sigma {expected.sigma:.4g}"
+    assert scores.startswith(str(image_quality(expected.image, CLEAN)))
+    np.testing.assert_array_equal(tifffile.imread("std.tif"), expected.std)
+    assert "$x^$.png" in Path("figure.svg").read_text()
+
+
+def test_uncertainty_as_a_picture_says_what_white_is(capsys):
+    assert denoise("noisy.png -o out.png --uncertainty std.png") == 0
+    std = gridcrf.restore(NOISY, uncertainty=True).std
+    np.testing.assert_allclose(imread("std.png"), std / std.max() * 255, atol=0.51)
+    assert f"white is a deviation of {std.max():.3g}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("ratio", [1 / 255, 1, 257])
+def test_a_reference_of_another_depth_is_put_in_the_same_units(capsys, ratio):
+    np.save("in.npy", np.float32(NOISY * float(ratio)))
+    assert denoise("in.npy -o out.npy --reference clean.png") == 0
+    assert f"(input: {image_quality(NOISY, CLEAN).psnr:.2f} dB" in capsys.readouterr().out
+
+
+def test_mismatches_are_found_before_the_work(capsys, monkeypatch):
+    monkeypatch.setattr("gridcrf_apps._denoising.restore", None)
+    tifffile.imwrite("stack.tif", np.array([NOISY] * 2))
+    Image.fromarray(CLEAN).convert("RGB").save("colour.png")
+    for arguments, cause in [
+        ("stack.tif -o out.png", "cannot hold 2 pages"),
+        ("stack.tif -o out.tif --uncertainty std.png", "cannot hold 2 pages"),
+        ("stack.tif -o out.tif --reference clean.png", "1 page(s), but the image has 2"),
+        ("noisy.png -o out.png --reference colour.png", "3 channel(s), but the image has 1"),
+    ]:
+        assert denoise(arguments) == 1
+        assert cause in capsys.readouterr().err
+
+
+def test_a_folder_with_one_bad_file(capsys):
+    Path("cut.png").write_bytes(Path("noisy.png").read_bytes()[:500])
+    assert denoise(". -o out --format tif") == 1
+    assert sorted(path.name for path in Path("out").iterdir()) == ["clean.tif", "noisy.tif"]
+    np.testing.assert_array_equal(tifffile.imread("out/noisy.tif"), gridcrf.denoise(NOISY))
+    assert "cut.png" in capsys.readouterr().err
+
+
+def test_overwrite_allows_work_in_place():
+    assert denoise("noisy.png -o noisy.png --overwrite") == 0
+    np.testing.assert_array_equal(imread("noisy.png"), gridcrf.denoise(NOISY))
+
+
+@pytest.mark.parametrize("name", ["camera", "chelsea"])
+def test_scores_are_scikit_images(name):
+    clean, noisy = (imread(sample_path(f"{name}{kind}.png")) for kind in ("", "_noisy"))
+    psnr = metrics.peak_signal_noise_ratio(clean, noisy)
+    ssim = metrics.structural_similarity(clean, noisy, channel_axis=2 if clean.ndim == 3 else None)
+    assert image_quality(noisy, clean) == pytest.approx((psnr, ssim), rel=1e-9)
+    assert image_quality(noisy / 255, clean / 255) == pytest.approx((psnr, ssim), rel=1e-9)
+    assert image_quality(noisy, clean, data_range=2550).psnr == pytest.approx(psnr + 20)
+
+
+def test_scores_at_the_extremes():
+    assert image_quality(CLEAN, CLEAN) == pytest.approx((math.inf, 1))
+    assert math.isnan(image_quality(NOISY[:3], CLEAN[:3]).ssim)
+    with pytest.raises(ValueError, match="one shape"):
+        image_quality(NOISY[:3], CLEAN)
+    with pytest.raises(ValueError, match="data_range"):
+        image_quality(NOISY, CLEAN, data_range=0)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1, 3), (30, 40, 5)])
+def test_the_figure_shows_any_image_on_one_scale(shape):
+    after = np.full(shape, 0.2)
+    figure = before_and_after(after * 4, after)
+    assert [axes.images[0].get_array().max() for axes in figure.axes] == [204, 51, 204, 51]
+    figure.savefig("figure.png", dpi=20)
