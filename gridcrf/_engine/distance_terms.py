@@ -8,18 +8,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._engine.edge import Edge
+from gridcrf._engine.edge import Edge, Four
 from gridcrf._engine.jit import Stateless, inline, inline_methods
+from gridcrf._engine.parabolas import lowest_parabola
 from gridcrf._engine.semirings import PROBABILITIES, Semiring, total
 from gridcrf._engine.simd import Vector, Vectors, full_like, maximum, minimum, where
-from gridcrf._engine.tiles import copy
+from gridcrf._engine.tiles import add, copy
+
+_WIDEST_BAND = 24  # the reach beyond which `lowest_parabola` is faster
 
 
 class _Symmetric:
-    def collect(self, edge: Edge, marginals: Vectors, blend: Vectors) -> None:
+    def collect(
+        self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors
+    ) -> None:
         # All sides share one table, so their marginals can be added first and multiplied once.
         for k in range(len(blend)):
-            blend[k] += edge.weight * marginals[k]
+            result = before[k]
+            for i in range(4):
+                result += edges[i].weight * marginals[i][k]
+            blend[k] = result
 
 
 class _Shape(NamedTuple):
@@ -42,10 +50,10 @@ class PottsTerm(_Symmetric, Stateless):
         for k in range(len(cost)):
             cost[k] += where(labels != k, edge.weight, 0.0)
 
-    def expect(self, blend: Vectors, cost: Vectors, spare: Vectors) -> None:
+    def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         mass = total(PROBABILITIES, blend)
         for k in range(len(cost)):
-            cost[k] = mass - blend[k]
+            cost[k] = base[k] + (mass - blend[k])
 
 
 @inline_methods
@@ -64,10 +72,9 @@ class LinearTerm(_Symmetric, _Shape):
         for k in range(len(cost)):
             cost[k] += edge.weight * minimum(abs(labels - k), self.cap)
 
-    def expect(self, blend: Vectors, cost: Vectors, spare: Vectors) -> None:
+    def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         count, nothing = len(cost), full_like(blend[0], 0.0)
-        for k in range(count):
-            cost[k] = nothing
+        copy(base, cost)
         # A step away from the labels behind adds 1 for those within reach, and the rest of the cap
         # for the one just beyond.
         behind, last_step = spare[0], self.cap - self.reach
@@ -89,23 +96,28 @@ class QuadraticTerm(_Symmetric, _Shape):
         self, ring: Semiring, edge: Edge, values: Vectors, out: Vectors, spare: Vectors
     ) -> None:
         capped = ring.from_cost(edge.weight * self.cap)
-        for d in range(self.reach + 1):
-            spare[1, d] = ring.minus(ring.from_cost(edge.weight * (d * d)), capped)
-        _band(ring, self.reach, ring.times(total(ring, values), capped), values, out, spare)
+        from_anywhere = ring.times(total(ring, values), capped)
+        if ring.is_idempotent() and self.reach > _WIDEST_BAND:
+            lowest_parabola(edge.weight, from_anywhere, values, out, spare[0])
+        else:
+            for d in range(self.reach + 1):
+                spare[1, d] = ring.minus(ring.from_cost(edge.weight * (d * d)), capped)
+            _band(ring, self.reach, from_anywhere, values, out, spare)
 
     def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
         for k in range(len(cost)):
             distance = labels - k
             cost[k] += edge.weight * minimum(distance * distance, self.cap)
 
-    def expect(self, blend: Vectors, cost: Vectors, spare: Vectors) -> None:
+    def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         mass = total(PROBABILITIES, blend)
         if self.cap >= (len(cost) - 1) ** 2:
-            _second_moments(blend, mass, cost)
+            _second_moments(blend, mass, base, cost)
         else:
             for d in range(self.reach + 1):
                 spare[1, d] = full_like(mass, d * d - self.cap)
             _band(PROBABILITIES, self.reach, mass * self.cap, blend, cost, spare)
+            add(cost, base, cost)
 
 
 @inline
@@ -186,7 +198,7 @@ def _band(
 
 
 @inline
-def _second_moments(blend: Vectors, mass: Vector, cost: Vectors) -> None:
+def _second_moments(blend: Vectors, mass: Vector, base: Vectors, cost: Vectors) -> None:
     """With no cap, the mean squared distance is the variance plus the distance to the mean."""
     mean = spread = full_like(mass, 0.0)
     for k in range(len(cost)):
@@ -195,4 +207,4 @@ def _second_moments(blend: Vectors, mass: Vector, cost: Vectors) -> None:
     for k in range(len(cost)):
         spread += blend[k] * (mean - k) * (mean - k)
     for k in range(len(cost)):
-        cost[k] = spread + mass * (mean - k) * (mean - k)
+        cost[k] = base[k] + spread + mass * (mean - k) * (mean - k)
