@@ -7,9 +7,11 @@ from gridcrf.solvers._max_product import MaxProduct
 from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Estimate, Solver
 from gridcrf.solvers._sum_product import SumProduct
+from gridcrf.solvers._trws import TRWS
 
 __all__ = [
     "ICM",
+    "TRWS",
     "Estimate",
     "Gibbs",
     "GraphCut",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gridcrf._model import GridCRF
+from gridcrf.solvers._default import default_solver
 from gridcrf.solvers._gibbs import Gibbs
 from gridcrf.solvers._graph_cut import GraphCut
 from gridcrf.solvers._icm import ICM
@@ -11,6 +12,7 @@ from gridcrf.solvers._max_product import MaxProduct
 from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._sum_product import SumProduct
+from gridcrf.solvers._trws import TRWS
 
 SOLVERS: dict[str, Callable[[], Solver[Any]]] = {
     "icm": ICM,
@@ -18,6 +20,7 @@ SOLVERS: dict[str, Callable[[], Solver[Any]]] = {
     "mean-field": MeanField,
     "sum-product": SumProduct,
     "max-product": MaxProduct,
+    "trws": TRWS,
     "graph-cut": GraphCut,
 }
 
@@ -40,4 +43,4 @@ def checked_solver(solver: str | Solver[Any]) -> Solver[Any]:
 
 
 def resolve_solver(solver: str | Solver[Any] | None, crf: GridCRF) -> Solver[Any]:
-    return checked_solver("max-product" if solver is None else solver)
+    return default_solver(crf) if solver is None else checked_solver(solver)

@@ -1,0 +1,122 @@
+"""Sequential tree-reweighted message passing: a labelling, and a bound on how far it is off."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridcrf._checks import require_memory
+from gridcrf._engine.simd import LANES
+from gridcrf._engine.terms import largest_edge_cost, pack_edges
+from gridcrf._model import GridCRF, edge_ends, is_chain
+from gridcrf.solvers._diagonals import Diagonals
+from gridcrf.solvers._max_product import MaxProduct
+from gridcrf.solvers._one_row import OneRow
+from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._trws_sweep import FORBIDDING, Model, Pass, advance, make_scratch
+
+# Messages grow as large as an edge's cost, and are subtracted from one another.
+_LARGEST_EDGE_IN_FLOAT32 = 1e6
+_ROUNDINGS_PER_TERM = 4
+
+
+class _Run:
+    """The messages, the best labelling so far, and the best bound."""
+
+    def __init__(self, crf: GridCRF, init: NDArray[np.int32] | None) -> None:
+        layout = Diagonals(crf.shape, crf.connectivity)
+        directions, count = crf.connectivity // 2, crf.n_labels
+        dtype = np.dtype("f4" if largest_edge_cost(crf) <= _LARGEST_EDGE_IN_FLOAT32 else "f8")
+        per_pixel = (1 + 9 / 8 * directions) * count + 4 * directions
+        if np.ndim(crf.pairwise) == 5:  # type: ignore[arg-type]
+            per_pixel += 6 * directions * count**2
+        require_memory(layout.size * per_pixel * dtype.itemsize, f"solving {crf!r}")
+
+        def pack_both_ends(by_edge: NDArray[Any], scale: float) -> NDArray[Any]:
+            ends = by_edge, _at_far_ends(by_edge)
+            return np.concatenate([layout.pack(end, dtype, scale) for end in ends])
+
+        unary, removed = layout.pack_costs(crf.unary, dtype)
+        edges = pack_edges(crf, dtype, pack_both_ends)
+        self._crf, self._layout, self._removed = crf, layout, removed + edges.removed
+        self._model = Model(unary, edges.weights, edges.term, layout.slope)
+
+        held, labels = layout.zeros((directions, count), dtype), layout.zeros((), dtype)
+        seams = (layout.strips + 1, layout.places + LANES * layout.slope, directions, count + 1)
+        sums = np.zeros((layout.strips, 2))
+        self._passes = [
+            Pass(is_backward, not is_backward, held, np.zeros(seams, dtype), labels, sums)
+            for is_backward in (True, False)
+        ]
+        workers = layout.count_workers(count * LANES)
+        self._scratch = [make_scratch(directions, count, dtype) for _ in range(workers)]
+
+        self.labels = np.zeros(crf.shape, np.int32) if init is None else init
+        self._energy = np.inf if init is None else crf.energy(init)
+        self.lower_bound = -np.inf
+
+    def iterate(self) -> float:
+        """Pass backwards and forwards, and return the relative gap."""
+        for run in self._passes:
+            self._sweep(run)
+        # Which direction chooses the better labels depends on the model, so they take turns.
+        self._passes = [run._replace(chooses_labels=not run.chooses_labels) for run in self._passes]
+        labels = self._layout.unpack(run.labels, np.int32)
+        energy = self._crf.energy(labels)
+        if energy <= self._energy:
+            self.labels, self._energy = labels, energy
+
+        bound, size = map(float, run.sums.sum(axis=0))
+        rounding = _ROUNDINGS_PER_TERM * float(np.finfo(run.held.dtype).eps) * size
+        # The bound leaves out dropped labels, and a labelling with one costs at least FORBIDDING.
+        bound = min(bound - rounding, FORBIDDING) + self._removed
+        last_digits = 1e-14 * abs(bound)
+        self.lower_bound = max(self.lower_bound, min(bound - last_digits, self._energy))
+
+        gap = self._energy - self.lower_bound
+        if gap <= 2 * (rounding + last_digits):
+            return 0.0
+        return min(1.0, gap / max(abs(self._energy - self._removed), gap))
+
+    def _sweep(self, run: Pass) -> None:
+        def advance_strip(worker: int, turn: int, progress: NDArray[np.int64]) -> bool:
+            return advance(self._model, run, self._scratch[worker], turn, progress)
+
+        run.sums[:] = 0
+        self._layout.sweep(advance_strip, len(self._scratch))
+
+
+def _at_far_ends(by_edge: NDArray[Any]) -> NDArray[Any]:
+    """Move each entry of an (H, W, D, ...) array to the pixel that its edge leads to."""
+    moved = np.zeros_like(by_edge)
+    for d in range(by_edge.shape[2]):
+        near, far = edge_ends(d)
+        moved[*far, d] = by_edge[*near, d]
+    return moved
+
+
+@dataclass(frozen=True)
+class TRWS:
+    """Sequential tree-reweighted message passing (Kolmogorov 2006), for a minimum of any model.
+
+    An iteration passes over the pixels against reading order and then along it. The result is the best labelling
+    seen, `init` included, and a `lower_bound` that never falls. `tol` is the gap between the two,
+    as a share of the energy that is left once each pixel's and each table's least cost is taken
+    away. A run that has converged is therefore proved to be that close to the minimum.
+    """
+
+    max_iter: ClassVar[int] = 200
+    tol: ClassVar[float] = 1e-6
+
+    def start(self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int) -> _Run | OneRow:
+        # A chain is a single tree, on which TRW-S is the Viterbi algorithm.
+        return OneRow(crf) if is_chain(crf) else _Run(crf, init)
+
+    def step(self, state: _Run | OneRow) -> float:
+        return MaxProduct().step(state) if isinstance(state, OneRow) else state.iterate()
+
+    def result(self, state: _Run | OneRow) -> Estimate:
+        if isinstance(state, OneRow):
+            return MaxProduct().result(state)
+        return Estimate(state.labels.copy(), lower_bound=state.lower_bound)
