@@ -92,7 +92,8 @@ os.makedirs = refuse
     assert child.communicate(timeout=300) == ("True\n", "")
 
 
-def test_the_cache_sees_an_edit_to_a_callee_in_another_file(tmp_path):
+def test_the_cache_sees_an_edit_to_a_callee_and_survives_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     (tmp_path / "caller.py").write_text(
         "from gridcrf._engine.jit import kernel\nfrom gridcrf.callee import value\n"
         "@kernel\ndef call():\n    return value()\n"
@@ -111,3 +112,7 @@ print(call(), len(call.stats.cache_hits))
         )
         printed.append(python(script).communicate(timeout=300)[0])
     assert printed == ["1 0\n", "1 1\n", "2 0\n"]
+
+    [index] = tmp_path.rglob("*.nbi")
+    index.write_bytes(index.read_bytes()[:30])
+    assert python(script).communicate(timeout=300) == ("2 0\n", "")

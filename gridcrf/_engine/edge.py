@@ -1,6 +1,6 @@
 """The 16 edges that leave a site in one direction."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from gridcrf._engine.simd import Vector
 
@@ -15,3 +15,7 @@ class Edge(NamedTuple):
     side: int
     y: int
     x: int
+
+
+T = TypeVar("T")
+Four: TypeAlias = tuple[T, T, T, T]

@@ -85,16 +85,22 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's cache, mended in three ways.
 
     It sees edits to callees in other files. Each signature has an index of its own, so processes
-    that compile at the same time cannot mix up their entries. A full disk is not an error.
+    that compile at the same time cannot mix up their entries. A damaged entry or a full disk
+    only means compiling again.
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         self._select(signature)
-        return super().load_overload(signature, context)
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         self._select(signature)
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(Exception):
             super().save_overload(signature, compiled)
 
     def _select(self, signature: Any) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._engine.edge import Edge
+from gridcrf._engine.edge import Edge, Four
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
 from gridcrf._engine.simd import LANES, Vectors, aligned_zeros, vectors
 from gridcrf._engine.stripes import Stripes, refresh_ghost
@@ -44,6 +44,14 @@ class Sites(NamedTuple):
 
     def neighbour(self, y: int, x: int, side: int) -> tuple[int, int]:
         return y + self.offsets[side, 0], x + self.offsets[side, 1]
+
+    def four_neighbours(self, state: Vectors, y: int, x: int, first: int) -> Four[Vectors]:
+        return (
+            state[self.neighbour(y, x, first)],
+            state[self.neighbour(y, x, first + 1)],
+            state[self.neighbour(y, x, first + 2)],
+            state[self.neighbour(y, x, first + 3)],
+        )
 
     def edge_at(self, y: int, x: int, side: int) -> Edge:
         if side & 1:
@@ -81,8 +89,7 @@ class Lattice:
 
         steps = [(way * dy, way * dx) for dy, dx in OFFSETS for way in (1, -1)][: crf.connectivity]
         offsets = np.array([step[::-1] if self.stripes.transposed else step for step in steps])
-        # The lag lets the processor overlap sites that don't depend on each other.
-        columns = _even_then_odd(np.arange(self.stripes.columns), lag=4)
+        columns = _even_then_odd(np.arange(self.stripes.columns))
         self.sites = Sites(unary, edges.weights, edges.term, offsets, columns)
         self._by_row = np.zeros((2, self.stripes.rows + 2))
         self._shares, self._seams = self._divide()
@@ -118,7 +125,7 @@ class Lattice:
         pairs = bands((height + 1) // 2, max(shortest, 2))
         seams = np.array([2 * stop - 1 for _, stop in pairs[:-1]], np.intp)
         rows = (np.arange(2 * start, min(2 * stop, height)) for start, stop in pairs)
-        orders = [_even_then_odd(np.setdiff1d(band, seams), lag=2) for band in rows]
+        orders = [_even_then_odd(np.setdiff1d(band, seams)) for band in rows]
         return list(map(self._share, orders)), self._share(seams + 1)
 
     def _share(self, rows: NDArray[np.intp]) -> Share:
@@ -128,9 +135,9 @@ class Lattice:
         )
 
 
-def _even_then_odd(indices: NDArray[np.intp], lag: int) -> NDArray[np.intp]:
+def _even_then_odd(indices: NDArray[np.intp]) -> NDArray[np.intp]:
     """Put each odd index after the even ones beside it, and count from 1, as sites do."""
-    return indices[np.argsort(indices + lag * (indices % 2))] + 1
+    return indices[np.argsort(2 * indices + 3 * (indices % 2))] + 1
 
 
 @inline

@@ -62,6 +62,10 @@ def gather(row: NDArray[Any], indices: Vector) -> Vector:
     """`row[i]` for the whole number i in each lane."""
 
 
+def prefetch(tile: Vectors, k: int) -> None:
+    """Start bringing tile[k] into the cache. An index past the end is harmless."""
+
+
 def full_like(like: Vector, value: float) -> Vector:
     """`value` in every lane, with the precision of `like`."""
 
@@ -297,3 +301,16 @@ def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         )
         result = builder.insert_element(result, builder.load(address), lane)
     return result
+
+
+@instruction(prefetch, lambda *_: types.none, VectorsType, types.Integer)
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    view = cgutils.create_struct_proxy(signature.args[0])(context, builder, arguments[0])
+    [k] = index_values(context, builder, signature.args[1], arguments[1])
+    first = builder.gep(view.data, [builder.mul(k, cgutils.intp_t(LANES))])
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in range(0, LANES * signature.args[0].dtype.bitwidth // 8, 64):
+        line = builder.gep(builder.bitcast(first, cgutils.voidptr_t), [_INT32(offset)])
+        builder.call(function, [line, _INT32(0), _INT32(3), _INT32(1)])  # read, keep, data
+    return context.get_dummy_value()

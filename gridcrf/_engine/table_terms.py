@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gridcrf._engine.edge import Edge
+from gridcrf._engine.edge import Edge, Four
 from gridcrf._engine.jit import inline, inline_methods
 from gridcrf._engine.semirings import Semiring, total
 from gridcrf._engine.simd import Vector, Vectors, full_like, gather, minimum, vectors, where
-from gridcrf._engine.tiles import copy
+from gridcrf._engine.tiles import add
 
 
 @inline_methods
@@ -42,15 +42,25 @@ class SharedTables(NamedTuple):
         for a in range(len(cost)):
             cost[a] += _weighted(self, edge, gather(self.costs[edge.side, a], labels))
 
-    def collect(self, edge: Edge, marginals: Vectors, blend: Vectors) -> None:
-        if self.is_bounded:
-            for a in range(len(blend)):
-                blend[a] += edge.weight * _row_times(self.costs[edge.side, a], marginals)
-        else:
-            _collect(self, edge, marginals, blend)
+    def collect(
+        self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors
+    ) -> None:
+        if not self.is_bounded:
+            _collect(self, edges, marginals, before, blend)
+            return
+        for a in range(len(blend)):
+            # Four sums at once, for each has to wait on its last addition.
+            s0 = s1 = s2 = s3 = full_like(before[a], 0.0)
+            row0, row1 = self.costs[edges[0].side, a], self.costs[edges[1].side, a]
+            row2, row3 = self.costs[edges[2].side, a], self.costs[edges[3].side, a]
+            for b in range(len(blend)):
+                s0, s1 = s0 + row0[b] * marginals[0][b], s1 + row1[b] * marginals[1][b]
+                s2, s3 = s2 + row2[b] * marginals[2][b], s3 + row3[b] * marginals[3][b]
+            pairs = edges[0].weight * s0 + edges[1].weight * s1
+            blend[a] = before[a] + pairs + edges[2].weight * s2 + edges[3].weight * s3
 
-    def expect(self, blend: Vectors, cost: Vectors, spare: Vectors) -> None:
-        copy(blend, cost)
+    def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
+        add(base, blend, cost)
 
 
 @inline_methods
@@ -76,11 +86,13 @@ class EdgeTables(NamedTuple):
             for b in range(len(cost)):
                 cost[a] += where(labels == b, self.entry(edge, a, b), 0.0)
 
-    def collect(self, edge: Edge, marginals: Vectors, blend: Vectors) -> None:
-        _collect(self, edge, marginals, blend)
+    def collect(
+        self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors
+    ) -> None:
+        _collect(self, edges, marginals, before, blend)
 
-    def expect(self, blend: Vectors, cost: Vectors, spare: Vectors) -> None:
-        copy(blend, cost)
+    def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
+        add(base, blend, cost)
 
 
 @inline
@@ -104,12 +116,17 @@ def _convolve(
 
 @inline
 def _collect(
-    term: SharedTables | EdgeTables, edge: Edge, marginals: Vectors, blend: Vectors
+    term: SharedTables | EdgeTables,
+    edges: Four[Edge],
+    marginals: Four[Vectors],
+    before: Vectors,
+    blend: Vectors,
 ) -> None:
     for a in range(len(blend)):
-        mean = blend[a]
+        mean = before[a]
         for b in range(len(blend)):
-            mean += term.entry(edge, a, b) * marginals[b]
+            for i in range(4):
+                mean += term.entry(edges[i], a, b) * marginals[i][b]
         blend[a] = mean
 
 

@@ -5,8 +5,8 @@ things, and each kind of term answers in its own way:
 
     convolve(ring, edge, values, out, spare)   out[b] = plus over a of values[a] times cost(a, b)
     add_given(edge, labels, cost)              cost[a] += cost(a, the neighbour's label)
-    collect(edge, marginals, blend)            gather one neighbour's marginals into `blend`, ...
-    expect(blend, cost, spare)                 ... then cost[a] = the mean cost of all those edges
+    collect(edges, marginals, before, blend)   blend = before + what four neighbours believe, ...
+    expect(blend, base, cost, spare)           ... then cost[a] = base[a] + its mean cost with them
 
 `a` is the label at this end of the edge. `spare` is scratch space of shape `spare_shape(K)`.
 Nothing here depends on which 16 pixels share a tile.
@@ -54,7 +54,7 @@ def largest_edge_cost(crf: GridCRF) -> float:
 
 
 def pack_edges(crf: GridCRF, dtype: DTypeLike, pack: Pack) -> Edges:
-    """`pack(array, scale)` lays out `scale` times an (H, W, ...) array as (rows, columns, ..., 16)."""
+    """`pack(array, scale)` lays `scale` times (H, W, ...) out as (rows, columns, ..., 16)."""
     weights = edge_weights(crf)
     if not isinstance(crf.pairwise, DistanceTerm):
         return _table_edges(crf.pairwise, weights, np.dtype(dtype), pack)

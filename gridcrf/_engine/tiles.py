@@ -3,13 +3,28 @@
 from gridcrf._engine.elementary import exp
 from gridcrf._engine.jit import inline
 from gridcrf._engine.semirings import MIN_SUM, best
-from gridcrf._engine.simd import Vector, Vectors, full_like, minimum, where
+from gridcrf._engine.simd import Vector, Vectors, full_like, minimum, prefetch, where
+
+_VECTORS_AHEAD = 64
+
+
+@inline
+def read_ahead(tile: Vectors) -> None:
+    """Ask for memory a few sites further on. A sweep jumps too much for the processor to guess."""
+    for k in range(len(tile)):
+        prefetch(tile, k + _VECTORS_AHEAD)
 
 
 @inline
 def copy(source: Vectors, target: Vectors) -> None:
     for k in range(len(target)):
         target[k] = source[k]
+
+
+@inline
+def add(a: Vectors, b: Vectors, out: Vectors) -> None:
+    for k in range(len(out)):
+        out[k] = a[k] + b[k]
 
 
 @inline

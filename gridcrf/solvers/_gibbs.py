@@ -12,7 +12,7 @@ from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import LANES, Vector, Vectors, full_like, vectors, where
 from gridcrf._engine.stripes import refresh_ghost
-from gridcrf._engine.tiles import exponentiate
+from gridcrf._engine.tiles import exponentiate, read_ahead
 from gridcrf._model import GridCRF
 from gridcrf.solvers._protocol import Estimate
 
@@ -133,6 +133,8 @@ def _sweep(
     height, width = packed.shape[:2]
     for y in share.rows:
         for x in sites.columns:
+            read_ahead(sites.unary_at(y, x))
+            read_ahead(vectors(counts)[y, x])
             first = ((draw.sweep * height + y) * width + x) * LANES
             for lane in range(LANES):
                 share.spare[0, 0, lane] = _uniform(draw.key, first + lane)

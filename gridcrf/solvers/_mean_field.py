@@ -20,9 +20,11 @@ from gridcrf._engine.simd import (
     where,
 )
 from gridcrf._engine.stripes import refresh_ghost
-from gridcrf._engine.tiles import copy, exponentiate
+from gridcrf._engine.tiles import copy, exponentiate, read_ahead
 from gridcrf._model import GridCRF
 from gridcrf.solvers._protocol import Estimate
+
+_COST, _BLEND, _ZEROS = range(3)  # tiles of a share; nothing writes to the last
 
 
 @dataclass
@@ -69,18 +71,25 @@ class MeanField:
 
 
 @inline
-def _expected_edge_costs(
-    sites: Sites, share: Share, marginals: Vectors, y: int, x: int, stride: int
+def _expected_costs(
+    sites: Sites, share: Share, marginals: Vectors, y: int, x: int, base: Vectors
 ) -> Vectors:
-    """The mean cost of each label over every side, or with stride 2, over the edges kept here."""
-    blend, cost = vectors(share.tiles)[0], vectors(share.tiles)[1]
-    for k in range(len(blend)):
-        blend[k] = full_like(blend[k], 0.0)
-    for side in range(0, sites.n_sides(), stride):
-        theirs = marginals[sites.neighbour(y, x, side)]
-        sites.term.collect(sites.edge_at(y, x, side), theirs, blend)
-    sites.term.expect(blend, cost, vectors(share.spare))
-    return cost
+    """`base` plus the mean cost of each label with the neighbours."""
+    tiles = vectors(share.tiles)
+    before = tiles[_ZEROS]
+    for first in range(0, sites.n_sides(), 4):
+        edges = (
+            sites.edge_at(y, x, first),
+            sites.edge_at(y, x, first + 1),
+            sites.edge_at(y, x, first + 2),
+            sites.edge_at(y, x, first + 3),
+        )
+        sites.term.collect(
+            edges, sites.four_neighbours(marginals, y, x, first), before, tiles[_BLEND]
+        )
+        before = tiles[_BLEND]
+    sites.term.expect(tiles[_BLEND], base, tiles[_COST], vectors(share.spare))
+    return tiles[_COST]
 
 
 @inline
@@ -98,7 +107,7 @@ def _store_softmax(cost: Vectors, marginals: Vectors, y: int, x: int) -> Vector:
 
 @lean_kernel
 def _ignore_edges(sites: Sites, share: Share, marginals: NDArray[Any]) -> None:
-    cost = vectors(share.tiles)[0]
+    cost = vectors(share.tiles)[_COST]
     for y in share.rows:
         for x in sites.columns:
             copy(sites.unary_at(y, x), cost)
@@ -111,29 +120,29 @@ def _sweep(sites: Sites, share: Share, packed: NDArray[Any]) -> None:
     for y in share.rows:
         change = full_like(marginals[y, 1, 0], 0.0)
         for x in sites.columns:
-            cost, unary = (
-                _expected_edge_costs(sites, share, marginals, y, x, 1),
-                sites.unary_at(y, x),
-            )
-            for k in range(len(cost)):
-                cost[k] += unary[k]
+            read_ahead(sites.unary_at(y, x))
+            if y % 2:  # The sweep is on new ground here, and comes back for the rows between.
+                read_ahead(marginals[y, x])
+                read_ahead(marginals[y + 1, x])
+            cost = _expected_costs(sites, share, marginals, y, x, sites.unary_at(y, x))
             change = maximum(_store_softmax(cost, marginals, y, x), change)
         share.by_row[0, y] = lane_max(change)
 
 
 @lean_kernel
 def _free_energy(sites: Sites, share: Share, packed: NDArray[Any]) -> None:
-    marginals = vectors(packed)
+    marginals, zeros = vectors(packed), vectors(share.tiles)[_ZEROS]
     for y in share.rows:
         in_row = 0.0
         for x in sites.columns:
-            cost, unary = (
-                _expected_edge_costs(sites, share, marginals, y, x, 2),
+            edges, unary = (
+                _expected_costs(sites, share, marginals, y, x, zeros),
                 sites.unary_at(y, x),
             )
-            at_site = full_like(cost[0], 0.0)
-            for k in range(len(cost)):
+            at_site = zeros[0]
+            for k in range(len(unary)):
                 q = marginals[y, x, k]
-                at_site += where(q > 0, q * (unary[k] + cost[k] + log(q)), 0.0)
+                # Each edge is seen from both of its ends.
+                at_site += where(q > 0, q * (unary[k] + 0.5 * edges[k] + log(q)), 0.0)
             in_row += lane_sum(at_site)
         share.by_row[0, y] = in_row
