@@ -1,22 +1,28 @@
 """Masks and strokes: from the files that people make to class numbers, and back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ImageColor
 
 from gridcrf_apps._files.depth import Pixels
+from gridcrf_apps._files.numbering import (
+    Numbering,
+    is_grey,
+    nearest_colour,
+    number_file,
+    number_set,
+)
 from gridcrf_apps._files.paint import SAME_PAINT
-from gridcrf_apps._files.palette import BLACK, PALETTE, WHITE, Colour
+from gridcrf_apps._files.palette import BLACK, PALETTE, Colour
 from gridcrf_apps._files.picture import Picture
 from gridcrf_apps._files.reading import read_page
-from gridcrf_apps._files.regions import CLEAR, DARKEST_PAINT, Regions, find_regions
+from gridcrf_apps._files.regions import CLEAR, Regions, find_regions
 from gridcrf_apps._files.writing import write_image
 from gridcrf_apps._outputs import MASK_SUFFIXES
-
-_PALETTE_CLASSES = {tuple(colour): label for label, colour in enumerate(PALETTE.tolist())}
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Mask:
             ) from None
         if not self.colours and red == green == blue:
             return red
-        colour = _nearest((red, green, blue), self.colours.values())
+        colour = nearest_colour((red, green, blue), self.colours.values())
         for label, shown in self.colours.items():
             if shown == colour:
                 return label
@@ -54,18 +60,26 @@ def read_mask(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
     return to_mask(_read_regions(path, shape))
 
 
-def read_masks(paths: Sequence[Path]) -> list[Mask]:
+class _MaskFiles(Sequence[Mask]):
+    """Masks that are read again when asked for, so that a set of any size fits in memory."""
+
+    def __init__(self, paths: Sequence[Path], numbering: Numbering) -> None:
+        self._paths, self._numbering = paths, numbering
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _MaskFiles(self._paths[index], self._numbering)
+        regions = _read_regions(self._paths[index])
+        return Mask(self._numbering.labels(regions), self._numbering.colours)
+
+
+def read_masks(paths: Sequence[Path]) -> Sequence[Mask]:
     """Read a set of masks, so that a class has the same number in every one."""
-    found = [_read_regions(path) for path in paths]
-    if _numbers_agree(found):
-        return _by_number(found)
-    for path, regions in zip(paths, found, strict=True):
-        if regions.kind == "numbers" and 0 < max(regions.colours) < DARKEST_PAINT:
-            raise ValueError(
-                f"{path} holds class numbers, but other masks tell classes apart by colour; "
-                "save them all in one form"
-            )
-    return _by_colour(found)
+    legends = {path: _read_regions(path)._replace(labels=np.empty(0)) for path in paths}
+    return _MaskFiles(paths, number_set(legends))
 
 
 def read_strokes(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
@@ -76,7 +90,7 @@ def read_strokes(path: Path, shape: tuple[int, ...] | None = None) -> Mask:
 def read_missing(path: Path) -> Pixels:
     """Return the marked pixels: all but black in a grey file, and the painted ones in any other."""
     regions = _read_regions(path)
-    if all(_is_grey(colour) and colour != CLEAR for colour in regions.colours.values()):
+    if all(is_grey(colour) and colour != CLEAR for colour in regions.colours.values()):
         marked = [label for label, colour in regions.colours.items() if colour != BLACK]
         return np.isin(regions.labels, marked)
     painted: Pixels = _strokes(regions).labels != 0
@@ -108,89 +122,12 @@ def write_mask(
 
 def to_mask(regions: Regions) -> Mask:
     """Give class numbers to the regions of one file."""
-    return (_by_colour if regions.kind == "colours" else _by_number)([regions])[0]
+    numbering = number_file(regions)
+    return Mask(numbering.labels(regions), numbering.colours)
 
 
 def _read_regions(path: Path, shape: tuple[int, ...] | None = None) -> Regions:
     return find_regions(path, read_page(path, shape))
-
-
-def _is_grey(colour: Colour) -> bool:
-    return len(set(colour)) == 1
-
-
-def _nearest(colour: Colour, known: Iterable[Colour]) -> Colour:
-    """Return the known colour that `colour` is a slight variation of, or else `colour`."""
-    gaps = {
-        other: max(abs(a - b) for a, b in zip(colour, other, strict=True))
-        for other in known
-        if CLEAR not in (colour, other)
-    }
-    best = min(gaps, key=gaps.__getitem__, default=colour)
-    return best if gaps.get(best, 0) <= SAME_PAINT else colour
-
-
-def _numbers_agree(found: Sequence[Regions]) -> bool:
-    """Say whether the files' own numbers can be trusted. Optimisers reorder palettes."""
-    if any(regions.kind == "colours" for regions in found):
-        return False
-    palettes = [regions.colours for regions in found if regions.kind != "numbers"]
-    pairs = {pair for palette in palettes for pair in palette.items()}
-    labels, colours = {label for label, _ in pairs}, {colour for _, colour in pairs}
-    repeats_colours = any(len(set(palette.values())) < len(palette) for palette in palettes)
-    if len(labels) < len(pairs) or (len(colours) < len(pairs) and not repeats_colours):
-        return False
-    # A 0/255 mask that was saved with one bit, or a black and white palette, is still 0/255.
-    greys = {c for regions in found if regions.kind == "numbers" for c in regions.colours.values()}
-    return not (palettes and colours <= greys and any(k != c[0] for k, c in pairs))
-
-
-def _visible(colours: Mapping[int, Colour]) -> dict[int, Colour]:
-    backdrop = WHITE if BLACK in colours.values() else BLACK
-    return {
-        label: backdrop if colours[label] == CLEAR else colours[label] for label in sorted(colours)
-    }
-
-
-def _by_number(found: Sequence[Regions]) -> list[Mask]:
-    palettes = [regions.colours for regions in found if regions.kind != "numbers"]
-    colours = _visible({label: c for palette in palettes for label, c in palette.items()})
-    return [Mask(regions.labels, colours) for regions in found]
-
-
-def _by_colour(found: Sequence[Regions]) -> list[Mask]:
-    # Exact files go first, so that a JPEG's colours settle on theirs.
-    meant = {c: c for regions in found if not regions.approximate for c in regions.colours.values()}
-    for regions in found:
-        for colour in regions.colours.values():
-            if colour not in meant:
-                meant[colour] = _nearest(colour, meant.values())
-    numbers = _class_numbers(set(meant.values()))
-    as_greys = all(colour == CLEAR or colour == (k, k, k) for colour, k in numbers.items())
-    colours = {} if as_greys else _visible({k: colour for colour, k in numbers.items()})
-    return [
-        Mask(_relabel(r.labels, {k: numbers[meant[c]] for k, c in r.colours.items()}), colours)
-        for r in found
-    ]
-
-
-def _class_numbers(colours: set[Colour]) -> dict[Colour, int]:
-    """Number colours: greys by their level, gridcrf's own by their class, others red to blue."""
-    backdrop = CLEAR if CLEAR in colours else BLACK
-    paints = colours - {backdrop}
-    if BLACK not in paints and all(map(_is_grey, paints)):
-        numbers = {colour: colour[0] for colour in paints}
-    elif BLACK not in paints and paints <= _PALETTE_CLASSES.keys():
-        numbers = {colour: _PALETTE_CLASSES[colour] for colour in paints}
-    else:
-        numbers = {colour: k for k, colour in enumerate(sorted(paints, reverse=True), start=1)}
-    return numbers | ({backdrop: 0} if backdrop in colours else {})
-
-
-def _relabel(labels: Pixels, numbers: Mapping[int, int]) -> Pixels:
-    old = sorted(numbers)
-    new = np.array([numbers[label] for label in old], np.min_scalar_type(max(numbers.values())))
-    return new[np.searchsorted(old, labels)]
 
 
 def _strokes(regions: Regions) -> Mask:

@@ -180,7 +180,8 @@ def _alike(vectors: Pixels, paint: Pixels, faintest: float = _FAINTEST_SHARE) ->
 def _saturated(colour: Pixels) -> Pixels:
     """Round a thin stroke's colour, which blur has kept from reaching black or white."""
     ends = [colour < SAME_PAINT * 1.5, colour > 255 - SAME_PAINT * 1.5]
-    return np.select(ends, [0, 255], colour).round().astype(np.int16)
+    rounded: Pixels = np.select(ends, [0, 255], colour).round().astype(np.int16)
+    return rounded
 
 
 def _spread(found: Tally, paints: Pixels, seeds: Pixels) -> Pixels:
