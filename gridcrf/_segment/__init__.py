@@ -1,0 +1,10 @@
+"""Segmentation from strokes or a box, and refinement of a classifier's output.
+
+Inside this package, channels and classes come first: (C, H, W) and (K, H, W) stacks of planes.
+"""
+
+from gridcrf._segment.result import Preview, Segmentation
+from gridcrf._segment.scene import Scene
+from gridcrf._segment.segmentation import segment, stroke_model
+
+__all__ = ["Preview", "Scene", "Segmentation", "segment", "stroke_model"]

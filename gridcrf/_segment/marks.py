@@ -1,0 +1,142 @@
+"""What the user has marked: strokes, a box, or both."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf._checks import real_array
+from gridcrf._segment.planes import Labels, Planes, Shape, Window, cell_of
+
+
+class Box(NamedTuple):
+    """Rows top to bottom - 1 and columns left to right - 1, as in a slice."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @property
+    def inside(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+
+class Marks(NamedTuple):
+    """Stroked pixels, listed row by row, and perhaps a box. Label k stands for `classes[k]`.
+
+    With a box, label 0 is the object inside it and label 1 the background around it.
+    """
+
+    shape: Shape
+    classes: Labels
+    rows: Labels
+    columns: Labels
+    labels: Labels
+    box: Box | None
+
+    def counts(self, shape: Shape) -> Planes:
+        """(K, h, w): the stroked pixels of each class in each cell of a lattice over the image.
+
+        A cell that lies wholly outside the box, and has no stroke, counts as one of background.
+        """
+        counts = np.zeros((len(self.classes), *shape), np.float32)
+        rows = cell_of(self.rows, self.shape[0], shape[0])
+        columns = cell_of(self.columns, self.shape[1], shape[1])
+        np.add.at(counts, (self.labels, rows, columns), np.float32(1))
+        if self.box:
+            outside = ~counts.any(axis=0)
+            outside[self.box_on(shape).inside] = False
+            counts[1] += outside
+        return counts
+
+    def box_on(self, shape: Shape) -> Box:
+        """The cells that the box touches."""
+        assert self.box
+        top, left = map(cell_of, self.box[:2], self.shape, shape)
+        bottom, right = map(cell_of, (self.box.bottom - 1, self.box.right - 1), self.shape, shape)
+        return Box(top, left, bottom + 1, right + 1)
+
+    def within(self, window: Window) -> "Marks":
+        """The marks of a part of the image."""
+        start = np.array([side.start for side in window])
+        shape = tuple(side.stop - side.start for side in window)
+        band = slice(*np.searchsorted(self.rows, [window[0].start, window[0].stop]))
+        rows, columns = self.rows[band] - start[0], self.columns[band] - start[1]
+        kept = (columns >= 0) & (columns < shape[1])
+        box = self.box and Box(*np.clip(np.reshape(self.box, (2, 2)) - start, 0, shape).flat)
+        return Marks(shape, self.classes, rows[kept], columns[kept], self.labels[band][kept], box)
+
+
+def obeying(costs: Planes, counts: Planes) -> Planes:
+    """`costs`, but a site with strokes can only take one of their classes."""
+    return np.where((counts == 0) & counts.any(axis=0), np.float32(np.inf), costs)
+
+
+def checked_marks(scribbles: ArrayLike | None, box: ArrayLike | None, shape: Shape) -> Marks:
+    if scribbles is None and box is None:
+        raise ValueError(
+            "there is nothing to segment from: pass scribbles, with strokes of two or more "
+            "classes, or box=(top, left, bottom, right) around the object"
+        )
+    strokes = np.zeros(shape, np.uint8) if scribbles is None else _checked_strokes(scribbles, shape)
+    return _listed(strokes, None if box is None else _checked_box(box, shape))
+
+
+def _listed(strokes: Labels, box: Box | None) -> Marks:
+    """With a box, classes 1 and 2 are always there, as the object and the background."""
+    rows, columns = np.divmod(np.flatnonzero(strokes != 0), strokes.shape[1])
+    values = strokes[rows, columns]
+    classes = np.union1d(values, np.array([1, 2] if box else [], strokes.dtype))
+    if len(classes) == 0:
+        raise ValueError(
+            "scribbles has no strokes: mark some pixels of the object with one class, such as 1, "
+            "and some of the background with another, such as 2 (0 means unmarked)"
+        )
+    if len(classes) == 1:
+        raise ValueError(
+            f"scribbles has strokes of class {classes[0]} only: add a stroke of a second class, "
+            "for example on the background (0 means unmarked)"
+        )
+    return Marks(strokes.shape, classes, rows, columns, np.searchsorted(classes, values), box)
+
+
+def whole_numbers(name: str, array: NDArray[Any]) -> Labels:
+    if array.dtype.kind == "f":
+        wrong = ~(np.abs(array) < np.float64(2**53)) | (array != np.round(array))
+        if wrong.any():
+            raise ValueError(f"{name} must hold whole numbers, got {array[wrong][0]:g}")
+        return array.astype(np.int64)
+    return array.astype(np.uint8) if array.dtype.kind == "b" else array
+
+
+def _checked_strokes(scribbles: ArrayLike, shape: Shape) -> Labels:
+    strokes = real_array("scribbles", scribbles)
+    if strokes.shape != shape:
+        raise ValueError(
+            f"scribbles must have one class number for each pixel of the image, shape {shape}, "
+            f"got shape {strokes.shape}"
+        )
+    strokes = whole_numbers("scribbles", strokes)
+    if strokes.min() < 0:
+        raise ValueError(f"scribbles must be 0 (unmarked) or a class above 0, got {strokes.min()}")
+    return strokes
+
+
+def _checked_box(box: ArrayLike, shape: Shape) -> Box:
+    """The part of `box` that lies in the image, grown to whole pixels."""
+    sides = real_array("box", box).astype(np.float64)
+    if sides.shape != (4,) or not np.isfinite(sides).all():
+        raise ValueError(f"box must be four numbers (top, left, bottom, right), got {box!r}")
+    came = "(" + ", ".join(f"{side:g}" for side in sides) + ")"
+    if (sides[:2] >= sides[2:]).any():
+        raise ValueError(
+            f"box must be (top, left, bottom, right) with top < bottom and left < right, got {came}"
+        )
+    start, stop = np.clip([np.floor(sides[:2]), np.ceil(sides[2:])], 0, shape).astype(int)
+    if (start >= stop).any():
+        raise ValueError(
+            f"box must overlap the image's {shape[0]} rows and {shape[1]} columns, got "
+            f"(top, left, bottom, right) = {came}"
+        )
+    return Box(*start.tolist(), *stop.tolist())

@@ -1,0 +1,196 @@
+"""An image's features, and segmentation on three lattices from coarse to fine.
+
+The cells decide where the regions are. The preview, which for most images has every pixel, settles
+their outlines with local colour models. A larger image has its outlines cut once more at full
+size, in tiles. Each lattice starts from the labels of the one before, and inherits its margins.
+"""
+
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcrf._contrast import contrast_scale
+from gridcrf._model import GridCRF
+from gridcrf._segment.cells import Cells
+from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
+from gridcrf._segment.constants import SEGMENT, SegmentConstants
+from gridcrf._segment.marks import Marks, checked_marks, obeying
+from gridcrf._segment.places import Places
+from gridcrf._segment.planes import (
+    Labels,
+    Planes,
+    Shape,
+    Window,
+    blurred,
+    channels_last,
+    one_hot,
+    pooled,
+    shape_within,
+    shares,
+    softmin,
+)
+from gridcrf._segment.potts import (
+    Settings,
+    SolverChoice,
+    edge_weights,
+    margins,
+    minimise,
+    potts_model,
+)
+from gridcrf._segment.result import Preview, Segmentation
+from gridcrf._segment.tiles import in_tiles, require_room
+from gridcrf._segment.votes import VOTERS_ACROSS, count_votes
+
+_PREVIEW_PIXELS = 310_000
+_PALETTE_SIZE = 64
+_NODES = 900
+_TILE_SIDE = 256
+_LOYALTY = 10  # The cost of leaving the preview's class, away from its outline.
+
+
+class _Problem(NamedTuple):
+    """The preview's CRF."""
+
+    costs: Planes
+    weights: Planes
+    start: Labels
+    colour_costs: Planes  # (K, rows, columns, M), by node and palette entry
+
+
+class Scene:
+    """Keeps what no stroke changes, so that each new stroke is answered quickly.
+
+    The methods take the arguments of `gridcrf.segment`, and change nothing. With a box, class 1 is
+    the object and class 2 the background.
+    """
+
+    def __init__(self, image: ArrayLike, constants: SegmentConstants = SEGMENT) -> None:
+        self._pixels, self._constants = checked_pixels(image), constants
+        self.shape: Shape = self._pixels.shape[:2]
+        self.preview_shape = shape_within(self.shape, _PREVIEW_PIXELS)
+        self._space = ColourSpace.fit(self._pixels, constants.whitening)
+        colours = pooled(self._space.planes(self._pixels), self.preview_shape)
+        self._cells = Cells(colours, constants)
+        self._palette = Palette.fit(colours, _PALETTE_SIZE, constants.bandwidth)
+        self._index = self._palette.index(colours)
+        self._contrast = contrast_scale(channels_last(colours))
+        self._weights = edge_weights(colours, self._contrast)
+        self._nodes = shape_within(self.preview_shape, _NODES)
+
+    def model(self, scribbles: ArrayLike) -> tuple[GridCRF, Labels]:
+        """The CRF that `preview` solves, and the class that each of its labels stands for."""
+        marks = checked_marks(scribbles, None, self.shape)
+        problem = self._problem(marks, strength=1.0)
+        return potts_model(problem.costs, problem.weights), marks.classes
+
+    def preview(
+        self,
+        scribbles: ArrayLike | None,
+        solver: SolverChoice = None,
+        *,
+        box: ArrayLike | None = None,
+        strength: float = 1.0,
+        seed: int = 0,
+    ) -> Preview:
+        """The result at `preview_shape`, for full-size strokes."""
+        settings = Settings.checked(solver, strength, seed)
+        marks = checked_marks(scribbles, box, self.shape)
+        problem = self._problem(marks, settings.strength)
+        crf = potts_model(problem.costs, problem.weights)
+        began = time.perf_counter()
+        solution = minimise(crf, settings.solver, problem.start, settings.seed)
+        seconds = time.perf_counter() - began
+        margin = margins(problem.costs, problem.weights, solution.labels, self._constants.patch)
+        probabilities = np.dstack(list(softmin(margin / self._constants.temperature)))
+        labels = marks.classes.take(solution.labels)
+        return Preview(labels, marks.classes, probabilities, solution.energy, seconds)
+
+    def segment(
+        self,
+        scribbles: ArrayLike | None,
+        solver: SolverChoice = None,
+        *,
+        box: ArrayLike | None = None,
+        strength: float = 1.0,
+        seed: int = 0,
+    ) -> Segmentation:
+        """The result at full size."""
+        if self.shape == self.preview_shape:
+            found = self.preview(scribbles, solver, box=box, strength=strength, seed=seed)
+            return Segmentation(found.labels, found.classes, found.probabilities)
+        settings = Settings.checked(solver, strength, seed)
+        marks = checked_marks(scribbles, box, self.shape)
+        require_room(self.shape, len(marks.classes))
+        labels, probabilities = self._full_size(marks, settings)
+        return Segmentation(labels, marks.classes, probabilities)
+
+    def _problem(self, marks: Marks, strength: float) -> _Problem:
+        constants, shape = self._constants, self.preview_shape
+        require_room(shape, 8 * len(marks.classes))
+        coarse, margin = self._cells.label(marks, strength)
+        on_cells = Places.spanning(shape, coarse.shape)
+        start, stroked = on_cells.nearest(coarse), marks.counts(shape)
+
+        stride = max(1, round(math.sqrt(start.size / _NODES) / VOTERS_ACROSS))
+        voters, on_nodes = np.s_[::stride, ::stride], Places.spanning(shape, self._nodes)
+        beliefs = one_hot(start[voters], len(stroked))
+        votes = count_votes(
+            beliefs, self._index[voters], on_nodes.within(voters), self._palette.likeness, 0.5
+        )
+        examples = shares(stroked)
+        examples[:, *voters] += shares(beliefs)
+        overall = self._palette.costs(self._index, examples, constants.unseen)
+        tables = constants.fine_colour * overall[:, None, None] - constants.fine_votes * votes
+
+        costs = on_cells.interpolate(self._inherited(margin))
+        costs += on_nodes.look_up(tables, self._index)
+        weights = strength * constants.fine_smoothness * self._weights
+        return _Problem(obeying(costs, stroked), weights, start, tables)
+
+    def _inherited(self, margin: Planes) -> Planes:
+        return self._constants.carry * np.minimum(margin, self._constants.cap)
+
+    def _full_size(self, marks: Marks, settings: Settings) -> tuple[Labels, Planes]:
+        constants, problem = self._constants, self._problem(marks, settings.strength)
+        crf = potts_model(problem.costs, problem.weights)
+        preview = minimise(crf, settings.solver, problem.start, settings.seed).labels
+        margin = margins(problem.costs, problem.weights, preview, constants.patch)
+        rough = softmin(margin / constants.temperature)
+        # Far from the preview's outlines nothing may change, or seams between tiles would show.
+        inherited = _LOYALTY * (1 - blurred(one_hot(preview, len(margin))))
+        on_preview = Places.spanning(self.shape, self.preview_shape)
+        on_nodes = Places.spanning(self.shape, self._nodes)
+
+        def work(window: Window) -> tuple[Labels, Planes]:
+            places, stroked = on_preview.within(window), marks.within(window)
+            labels = places.nearest(preview)
+            counts = stroked.counts(labels.shape)
+            present = np.bincount(labels.ravel(), minlength=len(counts)) > 0
+            present |= counts.any(axis=(1, 2))
+            if present.sum() > 1:
+                colours = self._space.planes(self._pixels[window])
+                costs = places.interpolate(inherited[present])
+                costs += on_nodes.within(window).look_up(
+                    problem.colour_costs[present], self._palette.index(colours)
+                )
+                weights = edge_weights(colours, self._contrast)
+                weights *= settings.strength * constants.fine_smoothness
+                tile = potts_model(obeying(costs, counts[present]), weights)
+                start = (present.cumsum() - 1)[labels]
+                found = minimise(tile, settings.solver, start, settings.seed).labels
+                labels = np.flatnonzero(present)[found]
+            probabilities = np.where(counts.any(axis=0), counts > 0, places.interpolate(rough))
+            return labels, _favouring(probabilities, labels)
+
+        return in_tiles(work, self.shape, marks.classes, _TILE_SIDE)
+
+
+def _favouring(probabilities: Planes, labels: Labels) -> Planes:
+    """Raise the probability of each pixel's label, if need be, until it is the largest."""
+    own = one_hot(labels, len(probabilities))
+    np.maximum(probabilities, own * (1.01 * (probabilities * (1 - own)).max(axis=0)), probabilities)
+    probabilities /= probabilities.sum(axis=0)
+    return probabilities

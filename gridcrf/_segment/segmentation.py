@@ -1,0 +1,63 @@
+"""Segmentation from strokes or a box."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcrf._model import GridCRF
+from gridcrf._segment.planes import Labels
+from gridcrf._segment.potts import SolverChoice
+from gridcrf._segment.result import Segmentation
+from gridcrf._segment.scene import Scene
+
+
+def segment(
+    image: ArrayLike,
+    scribbles: ArrayLike | None = None,
+    solver: SolverChoice = None,
+    *,
+    box: ArrayLike | None = None,
+    strength: float = 1.0,
+    seed: int = 0,
+) -> Segmentation:
+    """Give every pixel a class, from a few strokes or from a box around one object.
+
+    The labels minimise a Potts model whose edges are cheap to cut where the image has contrast
+    (Boykov and Jolly 2001). A class costs less where the colour and texture are like its own, and
+    where its strokes are near by geodesic distance. The colour models are refitted as the labels
+    improve (Rother, Kolmogorov and Blake 2004).
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) array
+        Any real dtype and range, and any number of channels.
+    scribbles : (H, W) integers, optional
+        0 where unmarked, and elsewhere the pixel's class, which it keeps.
+    solver : str or solver object, optional
+        As in `gridcrf.solve`. By default, graph cuts.
+    box : (top, left, bottom, right), optional
+        The object lies within `image[top:bottom, left:right]`. A box alone gives labels 1 for the
+        object and 0 for the background. With `scribbles`, the object is class 1 and the background
+        class 2, and strokes count for more than the box.
+    strength : float
+        A factor on the cost of boundaries. More gives smoother outlines and fewer islands.
+    seed : int
+        For a solver that draws random numbers.
+
+    Returns
+    -------
+    Segmentation
+        Its `labels` have the values and the dtype of the scribbles.
+    """
+    found = Scene(image).segment(scribbles, solver, box=box, strength=strength, seed=seed)
+    if scribbles is not None:
+        return found
+    return Segmentation(
+        (found.labels == 1).astype(np.uint8),
+        np.array([0, 1], np.uint8),
+        np.dstack([found.probabilities[..., 1], found.probabilities[..., 0]]),
+    )
+
+
+def stroke_model(image: ArrayLike, scribbles: ArrayLike) -> tuple[GridCRF, Labels]:
+    """The CRF behind `segment`, at the preview's size, and the class of each of its labels."""
+    return Scene(image).model(scribbles)
