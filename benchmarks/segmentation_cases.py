@@ -101,6 +101,27 @@ def in_grey(cases: Iterator[Case]) -> Iterator[Case]:
     return (case._replace(image=cv2.cvtColor(case.image, cv2.COLOR_RGB2GRAY)) for case in cases)
 
 
+def with_wires(cases: Iterator[Case]) -> Iterator[Case]:
+    """Lines 1 to 3 pixels wide, in the colours of the object, and a noisy prediction of both.
+
+    Only the lines and the 3 pixels around them are scored.
+    """
+    rng = np.random.default_rng(0)
+    for case in cases:
+        image, wires = case.image.copy(), np.zeros(case.truth.shape, np.uint8)
+        for width in (1, 1, 2, 2, 3):
+            start, end = rng.integers(wires.shape[::-1], size=(2, 2)).tolist()
+            line = cv2.line(np.zeros_like(wires), start, end, 1)
+            line = cv2.dilate(line, np.ones((width, width), np.uint8)) * (case.truth == 0)
+            image[line > 0] = rng.choice(case.image[case.truth == 1])
+            wires |= line
+        whole = (case.truth == 1) | (wires > 0)
+        given = special.expit(3 * whole - 1.5 + rng.standard_normal(whole.shape, np.float32))
+        scored = ndimage.binary_dilation(wires, iterations=3) & (case.truth == 0)
+        given = np.dstack([1 - given, given]).astype(np.float32)
+        yield Case(image, np.where(scored, wires.astype(int), UNSCORED), given, 1)
+
+
 def degraded(cases: Iterator[Case], kind: str, scale: int) -> Iterator[Case]:
     """The truth, spoilt at a scale in pixels in one of three ways.
 
@@ -176,6 +197,7 @@ def refinement_sets(data: Path, split: str) -> dict[str, list[Case]]:
         "GrabCut, blurred truth": list(degraded(photos, "blurred", 8)),
         "GrabCut, noisy truth": list(degraded(photos, "noisy", 8)),
         "GrabCut, coarse mask": list(degraded(photos, "mask", 16)),
+        "GrabCut, added wires": list(with_wires(photos)),
         "MSRC, blurred truth": list(degraded(scenes, "blurred", 8)),
         "MSRC, forest": forest_outputs(data, "msrc", split),
         "ISBI, blurred truth": list(degraded(slices, "blurred", 2)),

@@ -33,9 +33,9 @@ def squared_differences(image: Floats, connectivity: int) -> Floats:
     return squares
 
 
-def contrast_scale(image: Floats) -> float:
+def contrast_scale(*parts: Floats) -> float:
     """Twice the mean squared distance between 4-neighbours (Rother et al. 2004); 1 if flat."""
-    return 2 * float(squared_differences(image, 4).mean()) or 1.0
+    return 2 * float(np.mean([squared_differences(part, 4).mean() for part in parts])) or 1.0
 
 
 def contrast_weights(image: Floats, scale: float, connectivity: int, floor: float = 0.0) -> Floats:

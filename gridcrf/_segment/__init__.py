@@ -3,8 +3,18 @@
 Inside this package, channels and classes come first: (C, H, W) and (K, H, W) stacks of planes.
 """
 
+from gridcrf._segment.refinement import Refinement, plan_refinement, refine
 from gridcrf._segment.result import Preview, Segmentation
 from gridcrf._segment.scene import Scene
 from gridcrf._segment.segmentation import segment, stroke_model
 
-__all__ = ["Preview", "Scene", "Segmentation", "segment", "stroke_model"]
+__all__ = [
+    "Preview",
+    "Refinement",
+    "Scene",
+    "Segmentation",
+    "plan_refinement",
+    "refine",
+    "segment",
+    "stroke_model",
+]

@@ -27,11 +27,13 @@ class SegmentConstants(NamedTuple):
 class RefineConstants(NamedTuple):
     whitening: float = 0.7
     bandwidth: float = 0.2
-    reach: float = 0.055  # Of the local colour models, as a share of the image's side.
-    votes: float = 5.0  # The weight of the local colour models, for large regions ...
+    floor: float = 0.01  # No class is less likely than this, whatever the classifier says.
+    confidence: float = 0.7  # In a hard mask.
+    reach: float = 0.4  # Of the local colour models, over the regions' width.
+    votes: float = 5.0  # The weight of the local colour models, for broad regions ...
     thin_votes: float = 1.0  # ... and for thin ones.
-    balance: float = 0.4  # Between large and small classes, for large regions; for thin ones, 1.
-    smoothness: float = 2.0  # The Potts cost, for large regions ...
+    balance: float = 0.4  # Between large and small classes, for broad regions; for thin ones, 1.
+    smoothness: float = 2.0  # The Potts cost, for broad regions ...
     thin_smoothness: float = 0.7  # ... and for thin ones.
 
 

@@ -24,6 +24,11 @@ class Places(NamedTuple):
     def within(self, window: Window) -> "Places":
         return Places(self.rows[window[0]], self.columns[window[1]])
 
+    def cropped(self) -> tuple["Places", Window]:
+        """The window of cells that interpolation reads, and the places on that window."""
+        window = tuple(slice(max(int(side[0]) - 1, 0), int(side[-1]) + 2) for side in self)
+        return Places(self.rows - window[0].start, self.columns - window[1].start), window
+
     def nearest(self, labels: Labels) -> Labels:
         """The label of each pixel's cell."""
         return labels[self.rows.astype(np.intp)].take(self.columns.astype(np.intp), axis=1)

@@ -1,0 +1,200 @@
+"""A classifier's output in any of its usual forms, checked, and read as planes of probabilities."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf._checks import checked_number, real_array
+from gridcrf._segment.marks import whole_numbers
+from gridcrf._segment.places import Places
+from gridcrf._segment.planes import Labels, Planes, Shape, Window, softmin
+
+_OVERSHOOT = 0.05  # Resizing and rounding leave probabilities a little outside 0 to 1.
+_LARGEST_LOGIT = 1e30
+_MOST_CLASSES = 1024
+_GREY_LEVELS = 64  # An 8-bit map with more values than this is likelier a picture than a mask.
+
+
+def checked_layout(values: ArrayLike, image_shape: Shape, channels_first: bool) -> NDArray[Any]:
+    """`values` as (h, w), or as (h, w, K) with K > 1."""
+    array = real_array("probabilities", values)
+    came = array.shape
+    if array.ndim == 4 and len(array) == 1:  # A batch of one.
+        array = array[0]
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise ValueError(
+            f"probabilities must have shape (H, W, K) or (H, W) with no empty axis, got {came}"
+        )
+    if array.ndim == 3:
+        first = np.moveaxis(array, 0, 2)
+        array, other = (first, array) if channels_first else (array, first)
+        if _reads_better(other, array, image_shape[:2]):
+            advice = "last: leave out" if channels_first else "first: pass"
+            raise ValueError(
+                f"probabilities of shape {came}, for an image of shape {image_shape}, seem to "
+                f"have their channels {advice} channels_first=True"
+            )
+        array = array[..., 0] if array.shape[2] == 1 else array
+    if array.shape[:2] != image_shape[:2]:
+        if array.shape[:2] == image_shape[1:]:
+            raise ValueError(f"image must have its channels last, got shape {image_shape}")
+        if array.shape[1::-1] == image_shape[:2]:
+            raise ValueError(
+                f"probabilities of shape {came} seem to have rows and columns swapped, for an "
+                f"image of shape {image_shape}"
+            )
+    return array
+
+
+def _reads_better(other: NDArray[Any], stated: NDArray[Any], shape: Shape) -> bool:
+    """Whether the other choice of the class axis explains the array and the stated one does not."""
+    if stated.shape[:2] == shape or (stated.shape[2] > 1 and _sums_to_one(stated)):
+        return False
+    if other.shape[:2] == shape or (other.shape[2] > 1 and _sums_to_one(other)):
+        return True
+
+    def distortion(array: NDArray[Any]) -> float:  # Networks keep the aspect, or make a square.
+        aspect = math.log(array.shape[0] / array.shape[1])
+        return min(abs(aspect), abs(aspect - math.log(shape[0] / shape[1])))
+
+    return distortion(other) + 0.1 < distortion(stated)
+
+
+def _sums_to_one(array: NDArray[Any]) -> bool:
+    sample = array[:: len(array) // 16 + 1, :: array.shape[1] // 16 + 1].astype(np.float64)
+    return bool((np.abs(np.clip(sample, -1, 2).sum(axis=2) - 1) < _OVERSHOOT).all())
+
+
+class Form(NamedTuple):
+    """How to read a map. `confidence` is None if its values are taken as they are."""
+
+    classes: Labels
+    is_mask: bool
+    logits: bool
+    confidence: float | None
+    unknown: float | None
+
+    @classmethod
+    def of(
+        cls,
+        maps: list[NDArray[Any]],
+        logits: bool,
+        confidence: float | None,
+        unknown: float | None,
+        classes: ArrayLike | None,
+        usual_confidence: float,
+    ) -> "Form":
+        """The form of some parts of one map. A mask has the given `classes`, or those in sight."""
+        if confidence is not None and not 0 < checked_number("confidence", confidence) < 1:
+            raise ValueError(f"confidence must be above 0 and below 1, got {confidence:g}")
+        if unknown is not None:
+            unknown = checked_number("unknown", unknown)
+            if logits or maps[0].ndim == 3:
+                came = "logits" if logits else f"shape {maps[0].shape}"
+                raise ValueError(f"unknown= goes with an (H, W) mask of labels, got {came}")
+        is_mask = not logits and (unknown is not None or any(map(_is_mask, maps)))
+        if is_mask:
+            found = _mask_classes(maps if classes is None else [np.asarray(classes)], unknown)
+            if confidence is None and found.dtype == np.uint8 and _are_grey_levels(found):
+                raise ValueError(
+                    f"probabilities has {len(found)} different 8-bit values: divide it by 255 if "
+                    "they are probabilities, or set confidence= if they are classes"
+                )
+        else:
+            found = np.arange(maps[0].shape[2] if maps[0].ndim == 3 else 2, dtype=np.int32)
+        if confidence is None and (is_mask or (not logits and all(map(_is_certain, maps)))):
+            confidence = usual_confidence
+        form = cls(found, is_mask, bool(logits), confidence, unknown)
+        for part in maps:
+            form.check(part)
+        return form
+
+    def check(self, values: NDArray[Any]) -> None:
+        if self.is_mask:
+            return
+        low, high = float(values.min()), float(values.max())
+        if math.isnan(low):
+            raise ValueError("probabilities must be numbers, got NaN")
+        if self.logits:
+            return
+        if values.dtype.kind in "iu" and low >= 0:
+            totals = values.sum(axis=2, dtype=np.float32)
+            if high > 1 and (totals[totals > 0] < 0.8 * totals.max()).any():
+                raise ValueError(
+                    "probabilities that are integers must have the same sum at every pixel, got "
+                    f"sums up to {totals.max():g}: give a mask as (H, W) class numbers, not colours"
+                )
+        elif low < -_OVERSHOOT or high > 1 + _OVERSHOOT:
+            raise ValueError(
+                f"probabilities must be from 0 to 1, got {low:g} to {high:g}: for scores before "
+                "the softmax or sigmoid, pass logits=True"
+            )
+
+    def planes(self, values: NDArray[Any]) -> Planes:
+        """(K, h, w) planes that sum to 1, or to 0 where nothing is known."""
+        if self.is_mask:
+            return np.equal(values, self.classes[:, None, None]).astype(np.float32)
+        if self.logits:
+            if values.dtype.itemsize > 4:
+                values = np.clip(values, -_LARGEST_LOGIT, _LARGEST_LOGIT)
+            scores = np.clip(_as_planes(values), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+            return softmin(-scores if values.ndim == 3 else np.concatenate([scores, 0 * scores]))
+        planes = np.maximum(_as_planes(values), 0)
+        if values.ndim == 2:
+            planes = np.concatenate([np.maximum(1 - planes, 0), planes])
+        planes /= np.maximum(planes.sum(axis=0), 1e-30)
+        return planes
+
+    def read(self, values: NDArray[Any], shape: Shape, window: Window) -> Planes:
+        """The probabilities in a window on an image of some shape, to which the map is resized."""
+        if values.shape[:2] == shape:
+            planes = self.planes(values[window])
+        else:
+            places, part = Places.spanning(shape, values.shape[:2]).within(window).cropped()
+            planes = places.interpolate(self.planes(values[part]))
+        if self.confidence is not None:
+            planes *= self.confidence
+        planes += np.maximum(1 - planes.sum(axis=0), 0) / len(planes)
+        return planes
+
+
+def _as_planes(values: NDArray[Any]) -> Planes:
+    return np.moveaxis(np.atleast_3d(values), 2, 0).astype(np.float32, order="C")
+
+
+def _is_mask(values: NDArray[Any]) -> bool:
+    if values.ndim == 3 or values.dtype.kind != "f":
+        return values.ndim == 2
+    return bool(values.min() >= 0 and 1 < values.max() < np.inf and (values % 1 == 0).all())
+
+
+def _is_certain(values: NDArray[Any]) -> bool:
+    """Whether the map is a mask in all but name."""
+    return all(((part == 0) | (part == 1)).all() for part in (values[::16], values))
+
+
+def _are_grey_levels(classes: Labels) -> bool:
+    return len(classes) > _GREY_LEVELS and bool(classes[-2] > 200)
+
+
+def _mask_classes(masks: list[NDArray[Any]], unknown: float | None) -> Labels:
+    found = np.unique(np.concatenate([_values_in(mask) for mask in masks]))
+    if found.dtype.kind == "b":
+        found = np.array([False, True])
+    classes = whole_numbers("a mask of labels", found[found != unknown])
+    if len(classes) == 0:
+        raise ValueError(f"the mask must have some labels, got only the unknown value {unknown:g}")
+    if len(classes) > _MOST_CLASSES:
+        raise ValueError(
+            f"a mask may have up to {_MOST_CLASSES} classes, got {len(classes)}: if the values "
+            "are probabilities, scale them to floats from 0 to 1"
+        )
+    return classes
+
+
+def _values_in(mask: NDArray[Any]) -> NDArray[Any]:
+    """The first value of each run, which leaves far less to sort."""
+    flat = mask.ravel()
+    return np.append(flat[:1], flat[1:][flat[1:] != flat[:-1]])

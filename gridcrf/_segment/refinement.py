@@ -1,0 +1,239 @@
+"""Refinement of a classifier's output: a plan for the whole image, and the work on any part."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf._contrast import contrast_scale
+from gridcrf._segment.breadth import breadth
+from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
+from gridcrf._segment.constants import REFINE, RefineConstants
+from gridcrf._segment.places import Places
+from gridcrf._segment.planes import Labels, Planes, Shape, Window, channels_last, softmin
+from gridcrf._segment.potts import (
+    Settings,
+    SolverChoice,
+    edge_weights,
+    margins,
+    minimise,
+    potts_model,
+)
+from gridcrf._segment.prediction import Form, checked_layout
+from gridcrf._segment.result import Segmentation
+from gridcrf._segment.tiles import OVERLAP, in_tiles, require_room
+from gridcrf._segment.votes import VOTERS_ACROSS, count_votes
+
+_PALETTE_SIZE = 64
+_ROUNDS = 4
+_THIN, _BROAD = 32, 100  # Breadths in pixels, between which the settings are blended.
+_TILE_VALUES = 1 << 22
+_TILE_SIDE = 700
+_SAMPLE_SIDE = 256
+
+
+def refine(
+    probabilities: ArrayLike,
+    image: ArrayLike,
+    solver: SolverChoice = None,
+    *,
+    strength: float = 1.0,
+    logits: bool = False,
+    channels_first: bool = False,
+    confidence: float | None = None,
+    unknown: float | None = None,
+    seed: int = 0,
+) -> Segmentation:
+    """Clean up a classifier's output, and snap it to the edges of the image.
+
+    Pixels first vote for their classes among pixels of like colour nearby, as in the fully
+    connected CRF of Kraehenbuehl and Koltun (2011). The labels then minimise a Potts model whose
+    edges are cheap to cut where the image has contrast. Both are gentler when the predicted
+    regions are thin.
+
+    Parameters
+    ----------
+    probabilities : (h, w, K) or (h, w) array
+        A channel for each class; or floats, the probability of class 1 of two; or integers, a
+        mask of labels. It is resized to cover the image.
+    image : (H, W) or (H, W, C) array
+        Any real dtype and range, and any number of channels.
+    solver : str or solver object, optional
+        As in `gridcrf.solve`. By default, graph cuts.
+    strength : float
+        How far the image may overrule the classifier. 0 leaves the prediction as it is.
+    logits : bool
+        The values are scores before the softmax or sigmoid.
+    channels_first : bool
+        `probabilities` has shape (K, h, w). The image always has its channels last.
+    confidence : float, optional
+        Between 0 and 1: the chance that a label is informed, and not a guess. By default 0.7 for
+        a mask, and probabilities are taken as they are.
+    unknown : int, optional
+        The value in a mask that stands for no class. Those pixels are filled in.
+    seed : int
+        For a solver that draws random numbers.
+
+    Returns
+    -------
+    Segmentation
+        At the image's size. Its `labels` are 0 to K - 1, or a mask's own values.
+    """
+    pixels = checked_pixels(image)
+    values = checked_layout(probabilities, np.shape(image), channels_first)
+    plan = plan_refinement(
+        [(values, pixels)],
+        solver,
+        strength=strength,
+        logits=logits,
+        confidence=confidence,
+        unknown=unknown,
+        seed=seed,
+    )
+    return plan.refine_checked(values, pixels, (0, 0))
+
+
+@dataclass(frozen=True, eq=False)
+class Refinement:
+    """Everything that must be the same in all parts of an image."""
+
+    form: Form
+    settings: Settings
+    space: ColourSpace
+    palette: Palette
+    contrast: float
+    stride: int  # between voters
+    floor: float
+    votes: float
+    balance: float
+    smoothness: float
+
+    @property
+    def classes(self) -> Labels:
+        return self.form.classes
+
+    @property
+    def halo(self) -> int:
+        """How far a part must reach beyond the pixels that are kept from it."""
+        return 5 * VOTERS_ACROSS * self.stride + OVERLAP
+
+    def refine(self, probabilities: ArrayLike, image: ArrayLike, origin: Shape) -> Segmentation:
+        """Refine the part of the image whose first pixel lies at `origin`."""
+        pixels = checked_pixels(image)
+        values = checked_layout(probabilities, pixels.shape, channels_first=False)
+        self.form.check(values)
+        return self.refine_checked(values, pixels, origin)
+
+    def refine_checked(
+        self, values: NDArray[Any], pixels: NDArray[Any], origin: Shape
+    ) -> Segmentation:
+        shape, reach = pixels.shape[:2], VOTERS_ACROSS * self.stride
+        require_room(shape, len(self.classes))
+        on_nodes = Places(
+            *(
+                (at % reach + np.arange(n) + 0.5) / reach
+                for at, n in zip(origin, shape, strict=True)
+            )
+        )
+        voters = tuple(
+            slice(min((self.stride // 2 - at) % self.stride, n - 1), None, self.stride)
+            for at, n in zip(origin, shape, strict=True)
+        )
+        tables = self._vote(
+            self._costs(values, shape, voters),
+            self.palette.index(self.space.planes(pixels[voters])),
+            on_nodes.within(voters),
+        )
+
+        def work(window: Window) -> tuple[Labels, Planes]:
+            colours, costs = self.space.planes(pixels[window]), self._costs(values, shape, window)
+            costs += on_nodes.within(window).look_up(tables, self.palette.index(colours))
+            weights = edge_weights(colours, self.contrast)
+            weights *= self.smoothness
+            labels = self._label(costs, weights)
+            return labels, softmin(margins(costs, weights, labels, 0.25))
+
+        side = min(_TILE_SIDE, math.isqrt(_TILE_VALUES // len(self.classes)))
+        labels, probabilities = in_tiles(work, shape, self.classes, side)
+        return Segmentation(labels, self.classes, probabilities)
+
+    def _costs(self, values: NDArray[Any], shape: Shape, window: Window) -> Planes:
+        planes = self.form.read(values, shape, window)
+        planes += self.floor
+        return np.negative(np.log(planes, out=planes), out=planes)
+
+    def _vote(self, costs: Planes, index: NDArray[np.uint8], places: Places) -> Planes:
+        """Mean field among the voters. Returns a cost for each class, node and palette entry."""
+
+        def tally(costs: Planes) -> Planes:
+            likeness = self.palette.likeness
+            return -self.votes * count_votes(softmin(costs), index, places, likeness, self.balance)
+
+        tables = tally(costs)
+        for _ in range(_ROUNDS - 1):
+            tables = tally(costs + places.look_up(tables, index))
+        return tables
+
+    def _label(self, costs: Planes, weights: Planes) -> Labels:
+        """Solve for the classes that are the cheapest somewhere, which are usually few."""
+        is_cheapest = costs == costs.min(axis=0)
+        present = np.flatnonzero(is_cheapest.any(axis=(1, 2)))
+        start = np.zeros(costs.shape[1:], np.int32)
+        for label in reversed(range(len(present))):
+            np.copyto(start, label, where=is_cheapest[present[label]])
+        if len(present) > 1 and self.smoothness > 0:
+            crf = potts_model(costs[present], weights)
+            start = minimise(crf, self.settings.solver, start, self.settings.seed).labels
+        return present.take(start)
+
+
+def plan_refinement(
+    crops: list[tuple[NDArray[Any], NDArray[Any]]],
+    solver: SolverChoice = None,
+    *,
+    strength: float = 1.0,
+    logits: bool = False,
+    confidence: float | None = None,
+    unknown: float | None = None,
+    classes: ArrayLike | None = None,
+    seed: int = 0,
+    constants: RefineConstants = REFINE,
+) -> Refinement:
+    """Measure an image from some (probabilities, image) crops, with their channels last.
+
+    `classes` are the values of a mask, in case the crops miss one.
+    """
+    settings = Settings.checked(solver, strength, seed)
+    images = [checked_pixels(image) for _, image in crops]
+    maps = [checked_layout(values, image.shape, False) for values, image in crops]
+    form = Form.of(maps, logits, confidence, unknown, classes, constants.confidence)
+    require_room(maps[0].shape[:2], len(form.classes))
+
+    width = min(image.shape[1] for image in images)
+    pixels = np.vstack([image[:, :width] for image in images]) if images[1:] else images[0]
+    space = ColourSpace.fit(pixels, constants.whitening)
+    step = 1 + math.isqrt(len(pixels) * width) // _SAMPLE_SIDE
+    palette = Palette.fit(space.planes(pixels[::step, ::step]), _PALETTE_SIZE, constants.bandwidth)
+    bands = (pixels[top : top + 32] for top in range(0, len(pixels), 32 * step))
+    contrast = contrast_scale(*(channels_last(space.planes(band)) for band in bands))
+
+    zoom = math.sqrt(math.prod(images[0].shape[:2]) / math.prod(maps[0].shape[:2]))
+    across = zoom * breadth(form, maps)
+
+    def blend(thin: float, broad: float) -> float:
+        return float(np.interp(math.log(across), np.log([_THIN, _BROAD]), [thin, broad]))
+
+    return Refinement(
+        form,
+        settings,
+        space,
+        palette,
+        contrast,
+        stride=max(2, round(constants.reach * across / VOTERS_ACROSS)),
+        floor=max(constants.floor * min(settings.strength, 1), 1e-20),
+        votes=settings.strength * blend(constants.thin_votes, constants.votes),
+        balance=blend(1, constants.balance),
+        smoothness=settings.strength * blend(constants.thin_smoothness, constants.smoothness),
+    )
