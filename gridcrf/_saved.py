@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import json
+import math
 import os
 import zipfile
 from abc import ABC, abstractmethod
@@ -32,8 +33,11 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict
 class Stored(dict[str, Any]):
     """A model's fitted state as a file gave it back."""
 
-    def array(self, name: str, kinds: str, shape: tuple[int | None, ...]) -> NDArray[Any]:
-        """The array `name`, checked for NaN, its dtype's kind and its shape (None is any length).
+    def array(
+        self, name: str, kinds: str, shape: tuple[int | None, ...], low: float = -math.inf
+    ) -> NDArray[Any]:
+        """The array `name`, checked for its dtype's kind, its shape (None is any length), and
+        numbers that are finite and at least `low`.
 
         Kernels do not check bounds, so nothing may reach them from a file unchecked.
         """
@@ -44,8 +48,8 @@ class Stored(dict[str, Any]):
             wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
         ):
             raise ValueError(f"{name} must have shape {shape}, got {array.shape}")
-        if array.dtype.kind == "f" and np.isnan(array).any():
-            raise ValueError(f"{name} holds NaN")
+        if array.dtype.kind in "iuf" and not (usable := np.isfinite(array) & (array >= low)).all():
+            raise ValueError(f"{name} holds {array[~usable][0]}")
         return array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
@@ -76,7 +80,7 @@ class Saveable(ABC):
         check_is_fitted(self)
         kind = type(self).__name__
         if kind not in _HOMES or type(self) is not _class_named(kind):
-            raise _cannot_store(f"{kind} is your own class")
+            raise cannot_store(f"{kind} is your own class")
         settings = self.get_params(deep=False)  # type: ignore[attr-defined]
         header: dict[str, Any] = {"format": "gridcrf", "version": VERSION, "kind": kind}
         header["settings"] = {name: _encode(name, value) for name, value in settings.items()}
@@ -85,7 +89,7 @@ class Saveable(ABC):
         header["state"] = {name: _encode(name, state[name]) for name in state if name not in arrays}
         for name, array in arrays.items():
             if array.dtype.hasobject:
-                raise _cannot_store(f"{name} holds Python objects")
+                raise cannot_store(f"{name} holds Python objects")
         with atomic_write(_checked_path(path)) as stream:
             np.savez_compressed(stream, header=np.bytes_(json.dumps(header)), **arrays)
 
@@ -179,7 +183,7 @@ def _blaming(path: Path) -> Iterator[None]:
         raise ValueError(f"{path} is damaged or incomplete: {reason}") from error
 
 
-def _cannot_store(reason: str) -> ValueError:
+def cannot_store(reason: str) -> ValueError:
     return ValueError(
         f"cannot save this model: {reason}. A model file holds no code, so it cannot store your "
         "own classifier or feature function; use pickle or joblib for such a model"
@@ -191,16 +195,19 @@ def _encode(name: str, value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     kind = type(value).__name__
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
         return [_encode(name, item) for item in value]
     if type(value) in _COLLECTIONS.values():
-        return {kind: _encode(name, list(value.items() if isinstance(value, dict) else value))}
+        items = map(list, value.items()) if isinstance(value, dict) else value
+        return {kind: _encode(name, list(items))}
     if dataclasses.is_dataclass(value) and type(value) is _solvers().get(kind):
         fields = dataclasses.fields(value)
         return {kind: _encode(name, [[each.name, getattr(value, each.name)] for each in fields])}
-    raise _cannot_store(f"{name} holds an object of type {kind}")
+    raise cannot_store(f"{name} holds an object of type {kind}")
 
 
 def _decode(value: Any) -> Any:
@@ -209,6 +216,8 @@ def _decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((kind, items),) = value.items()
+    if kind == "float":
+        return float(items)
     if kind in _COLLECTIONS:
         return _COLLECTIONS[kind](_decode(items))
     return _solvers()[kind](**dict(_decode(items)))

@@ -95,6 +95,9 @@ def forward_backward(
     filtered = forward(chain)
     edges = np.zeros((max(length - 1, 0) if edge_marginals else 0, n_labels, n_labels))
     marginals = backward(chain, filtered, edges)
+    if edge_marginals and weights is not None:
+        cuts = np.flatnonzero(weights == 0)
+        edges[cuts] = marginals[cuts, :, None] * marginals[cuts + 1, None, :]
     return Posterior(marginals, edges if edge_marginals else None, float(filtered.log_scales.sum()))
 
 
@@ -118,7 +121,7 @@ def backward(chain: Chain, filtered: Filtered, edges: Floats) -> Floats:
     """Turn the beliefs into marginals, in place, and add the edge marginals to `edges`.
 
     `edges` holds a (K, K) table for each edge, or one for their sum, or none at all.
-    The sum of several edges leaves out those of weight 0.
+    Edges of weight 0 add nothing.
     """
     for span in reversed(spans(chain)):
         _backward(chain, filtered, edges, span)
@@ -289,14 +292,12 @@ def _backward(chain: Chain, filtered: Filtered, edges: Floats, span: Span) -> No
     n_labels = len(span.unrolled) or marginals.shape[1]
     transposed, pairs = padded(n_labels, n_labels), padded(n_labels, n_labels)
     belief, ratios = padded(1, n_labels), np.empty(n_labels)
-    loaded, each_edge = (0, 0.0), len(edges) == len(marginals) - 1
+    loaded = (0, 0.0)
     for step in range(span.stop - 1, max(span.start, 1) - 1, -1):
         edge = edge_into(chain, step)
         if edge[1] == 0.0:
-            for i in range(n_labels if each_edge else 0):
-                for j in range(n_labels):
-                    edges[step - 1, i, j] = marginals[step - 1, i] * marginals[step, j]
-        elif in_costs[step]:
+            continue
+        if in_costs[step]:
             _backward_in_costs(chain, filtered, step, edges)
         else:
             if edge != loaded:
@@ -316,7 +317,7 @@ def _backward(chain: Chain, filtered: Filtered, edges: Floats, span: Span) -> No
                 store(belief, (0, i), before * sums)
             for k in range(n_labels):
                 marginals[step - 1, k] = belief[0, k]
-            if each_edge:
+            if len(edges) > 1:
                 _move_pairs(pairs, edges, step - 1)
     if len(edges) == 1:
         _move_pairs(pairs, edges, np.intp(0))

@@ -31,9 +31,14 @@ def excess(cost: float, least: float) -> float:
 
 
 @inline
+def padded_length(n_labels: int) -> int:
+    return (n_labels + LANES - 1) // LANES * LANES
+
+
+@inline
 def padded(n_rows: int, n_labels: int) -> Floats:
     """Zeroed rows, each a whole number of vectors."""
-    return np.zeros((n_rows, (n_labels + LANES - 1) // LANES * LANES))
+    return np.zeros((n_rows, padded_length(n_labels)))
 
 
 @kernel
