@@ -51,11 +51,15 @@ def grabcut_photos(data: Path, strokes: str | None = None) -> Iterator[Case]:
             given = read(data / f"grabcut/{strokes}/{path.stem}-anno.png")
             truth[truth == 0] = BACKGROUND
         else:
-            inside = np.argwhere(truth == 1)
-            start = np.maximum(inside.min(0) - BOX_MARGIN, 0)
-            stop = np.minimum(inside.max(0) + 1 + BOX_MARGIN, truth.shape)
-            given = (*start.tolist(), *stop.tolist())
+            given = _box_around(truth == 1)
         yield Case(read(path, "RGB"), truth, given, OBJECT)
+
+
+def _box_around(region: np.ndarray) -> tuple[int, ...]:
+    inside = np.argwhere(region)
+    start = np.maximum(inside.min(0) - BOX_MARGIN, 0)
+    stop = np.minimum(inside.max(0) + 1 + BOX_MARGIN, region.shape)
+    return (*start.tolist(), *stop.tolist())
 
 
 def msrc_photos(data: Path, split: str) -> Iterator[Case]:
@@ -97,6 +101,35 @@ def _stroke_within(region: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return core & (cv2.line(np.zeros(region.shape, np.uint8), start, end, 1, 2) > 0)
 
 
+def with_boxes(cases: Iterator[Case]) -> Iterator[Case]:
+    """A box around each picture's largest class that touches the frame little or not at all."""
+    for case in cases:
+        regions = [case.truth == value for value in np.unique(case.truth[case.truth > 0])]
+        objects = [
+            region
+            for region in regions
+            if region.mean() > 0.03 and region.sum() - region[4:-4, 4:-4].sum() < 200
+        ]
+        if objects:
+            region = max(objects, key=np.sum)
+            truth = np.where(case.truth == UNSCORED, UNSCORED, region)
+            yield Case(case.image, truth, _box_around(region), OBJECT)
+
+
+def segmentation_sets(data: Path, split: str) -> dict[str, list[Case]]:
+    """The inputs of `segment`, from the "train" or the "report" pictures."""
+    half = np.s_[split == "report" :: 2]
+    sparse = list(grabcut_photos(data, "scribbles1"))[half]
+    return {
+        "GrabCut, sparse strokes": sparse,
+        "GrabCut, denser strokes": list(grabcut_photos(data, "scribbles2"))[half],
+        "GrabCut, box": list(grabcut_photos(data))[half],
+        "GrabCut in grey, sparse strokes": list(in_grey(sparse)),
+        "MSRC, strokes": list(with_straight_strokes(msrc_photos(data, split))),
+        "MSRC, box": list(with_boxes(msrc_photos(data, split))),
+    }
+
+
 def in_grey(cases: Iterator[Case]) -> Iterator[Case]:
     return (case._replace(image=cv2.cvtColor(case.image, cv2.COLOR_RGB2GRAY)) for case in cases)
 
@@ -123,10 +156,11 @@ def with_wires(cases: Iterator[Case]) -> Iterator[Case]:
 
 
 def degraded(cases: Iterator[Case], kind: str, scale: int) -> Iterator[Case]:
-    """The truth, spoilt at a scale in pixels in one of three ways.
+    """The truth, spoilt at a scale in pixels in one of four ways.
 
-    "blurred" is like a network's output: smooth, with errors in patches. "noisy" is like a pixel
-    classifier's: a little blur, and independent noise. "mask" is labels in blocks, displaced.
+    "blurred" is smooth and doubtful, with errors in patches. "small" is like a network's output:
+    the same at a lower resolution, and far too confident. "noisy" is like a pixel classifier's: a
+    little blur, and independent noise. "mask" is labels in blocks.
     """
     rng = np.random.default_rng(0)
     for case in cases:
@@ -144,6 +178,8 @@ def degraded(cases: Iterator[Case], kind: str, scale: int) -> Iterator[Case]:
         else:
             patches = cv2.GaussianBlur(noise, None, scale)
             scores = 4 * cv2.GaussianBlur(one_hot, None, scale) + 0.8 * patches / patches.std()
+        if kind == "small":
+            scores = 3 * cv2.resize(scores, None, None, 1 / scale, 1 / scale, cv2.INTER_AREA)
         given = special.softmax(scores, axis=2)
         if kind == "mask":
             rows, columns = (
@@ -195,6 +231,7 @@ def refinement_sets(data: Path, split: str) -> dict[str, list[Case]]:
     slices = list(isbi_slices(data, range(15, 20) if split == "report" else range(10, 13)))
     return {
         "GrabCut, blurred truth": list(degraded(photos, "blurred", 8)),
+        "GrabCut, small map": list(degraded(photos, "small", 8)),
         "GrabCut, noisy truth": list(degraded(photos, "noisy", 8)),
         "GrabCut, coarse mask": list(degraded(photos, "mask", 16)),
         "GrabCut, added wires": list(with_wires(photos)),

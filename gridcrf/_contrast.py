@@ -9,8 +9,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.threads import parallel_map
-from gridcrf._model import OFFSETS, edge_ends
+from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.threads import parallel_map, row_bands
+from gridcrf._model import OFFSETS
 
 Floats = NDArray[np.float32]
 
@@ -21,16 +22,27 @@ _LARGEST_EXPONENT = 30  # Beyond it, weights become denormal numbers, which are 
 
 def squared_differences(image: Floats, connectivity: int) -> Floats:
     """(D, H, W) squared colour distances across edges; 0 where an edge would leave the lattice."""
-    squares = np.zeros((connectivity // 2, *image.shape[:2]), np.float32)
-
-    def fill(direction: int) -> None:
-        near, far = edge_ends(direction)
-        for plane in np.moveaxis(image, 2, 0):
-            difference = plane[near] - plane[far]
-            squares[direction][near] += np.square(difference, out=difference)
-
-    parallel_map(fill, range(len(squares)))
+    planes = np.ascontiguousarray(np.moveaxis(image, 2, 0), np.float32)
+    squares = np.empty((connectivity // 2, *image.shape[:2]), np.float32)
+    parallel_map(
+        lambda band: _write_squares(planes, band, squares), row_bands(len(image), image[0].size)
+    )
     return squares
+
+
+@lean_kernel
+def _write_squares(planes: Floats, band: tuple[int, int], squares: Floats) -> None:
+    _, height, width = planes.shape
+    for y in range(*band):
+        for direction in range(len(squares)):
+            dy, dx = OFFSETS[direction]
+            squares[direction, y] = 0
+            first, last = max(0, -dx), width - max(0, dx)
+            row = squares[direction, y, first:last]
+            for channel in range(len(planes) if y + dy < height else 0):
+                near, far = planes[channel, y, first:], planes[channel, y + dy, first + dx :]
+                for x in range(len(row)):
+                    row[x] += (near[x] - far[x]) * (near[x] - far[x])
 
 
 def contrast_scale(*parts: Floats) -> float:

@@ -24,17 +24,24 @@ class SegmentConstants(NamedTuple):
     temperature: float = 2.0  # Turns margins into probabilities.
 
 
+class Blend(NamedTuple):
+    """A setting of `refine` that follows the prediction."""
+
+    usual: float  # For broad, smooth regions.
+    thin: float  # A factor on it for thin regions, ...
+    speckled: float  # ... and one for a prediction whose errors vary from pixel to pixel.
+
+
 class RefineConstants(NamedTuple):
     whitening: float = 0.7
-    bandwidth: float = 0.2
+    bandwidth: float = 0.15
     floor: float = 0.01  # No class is less likely than this, whatever the classifier says.
     confidence: float = 0.7  # In a hard mask.
-    reach: float = 0.4  # Of the local colour models, over the regions' width.
-    votes: float = 5.0  # The weight of the local colour models, for broad regions ...
-    thin_votes: float = 1.0  # ... and for thin ones.
-    balance: float = 0.4  # Between large and small classes, for broad regions; for thin ones, 1.
-    smoothness: float = 2.0  # The Potts cost, for broad regions ...
-    thin_smoothness: float = 0.7  # ... and for thin ones.
+    reach: Blend = Blend(0.1, 2.0, 0.8)  # Of the local colour models, over the regions' breadth.
+    votes: Blend = Blend(3.0, 0.3, 0.4)  # The weight of the local colour models.
+    balance: Blend = Blend(0.4, 2.5, 1.5)  # Between large and small classes.
+    smoothness: Blend = Blend(2.0, 0.3, 1.0)  # The Potts cost, ...
+    edge_floor: Blend = Blend(0.04, 2.0, 2.0)  # ... and the share of it that any edge keeps.
 
 
 SEGMENT = SegmentConstants()

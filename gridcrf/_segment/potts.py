@@ -6,8 +6,9 @@ import numpy as np
 
 from gridcrf._checks import checked_integer, checked_number
 from gridcrf._contrast import contrast_weights
-from gridcrf._engine.threads import parallel_map
-from gridcrf._model import GridCRF, edge_ends
+from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.threads import parallel_map, row_bands
+from gridcrf._model import OFFSETS, GridCRF
 from gridcrf._pairwise import Potts
 from gridcrf._segment.planes import Labels, Planes, channels_last
 from gridcrf._solve import Solution, solve
@@ -18,7 +19,7 @@ from gridcrf.solvers._registry import checked_solver
 SolverChoice = str | Solver[Any] | None
 
 _EDGE_FLOOR = 0.02  # Even the strongest edge costs a little to cut.
-_LEAST_MARGIN = 0.01  # Keeps the solver's label the most probable one.
+_LEAST_MARGIN = np.float32(0.01)  # Keeps the solver's label the most probable one.
 _MOST_STRENGTH = 1e6
 
 
@@ -38,8 +39,8 @@ class Settings(NamedTuple):
         )
 
 
-def edge_weights(colours: Planes, scale: float) -> Planes:
-    return contrast_weights(channels_last(colours), scale, 8, _EDGE_FLOOR)
+def edge_weights(colours: Planes, scale: float, floor: float = _EDGE_FLOOR) -> Planes:
+    return contrast_weights(channels_last(colours), scale, 8, floor)
 
 
 def potts_model(costs: Planes, weights: Planes) -> GridCRF:
@@ -60,17 +61,36 @@ def margins(unary: Planes, weights: Planes, labels: Labels, pairwise_share: floa
     `pairwise_share`. At 1 this is the exact cost of changing one pixel. The pixel's own class has
     a margin of 0, and all others a positive one.
     """
-    costs = np.array(unary, np.float32, order="C")
+    result, labels = np.array(unary, np.float32, order="C"), np.ascontiguousarray(labels, np.int32)
 
-    def subtract_support(k: int) -> None:
-        member, support = (labels == k).astype(np.float32), np.zeros(labels.shape, np.float32)
-        for direction, weight in enumerate(weights):
-            near, far = edge_ends(direction)
-            support[near] += weight[near] * member[far]
-            support[far] += weight[near] * member[near]
-        costs[k] -= pairwise_share * support
+    def fill(band: tuple[int, int]) -> None:
+        for_row = np.empty(labels.shape[1], np.float32)
+        _turn_into_margins(result, weights, labels, np.float32(pairwise_share), band, for_row)
 
-    parallel_map(subtract_support, range(len(costs)))
-    own = np.equal(labels, np.arange(len(costs))[:, None, None])
-    costs -= np.where(own, costs, 0).sum(axis=0)
-    return np.where(own, 0, np.maximum(costs, _LEAST_MARGIN))
+    parallel_map(fill, row_bands(len(labels), result[:, 0].size))
+    return result
+
+
+@lean_kernel
+def _turn_into_margins(
+    costs: Planes, weights: Planes, labels: Labels, share: float, band: tuple[int, int], own: Planes
+) -> None:
+    height, width = labels.shape
+    for y in range(*band):
+        for k in range(len(costs)):
+            for side in range(2 * len(weights)):
+                dy, dx = OFFSETS[side // 2]
+                dy, dx, back = (-dy, -dx, 1) if side % 2 else (dy, dx, 0)
+                if 0 <= y + dy < height:
+                    first, last = max(0, -dx), width - max(0, dx)
+                    row, neighbours = costs[k, y, first:last], labels[y + dy, first + dx :]
+                    weight = weights[side // 2, y + back * dy, first + back * dx :]
+                    for x in range(len(row)):
+                        row[x] -= share * weight[x] * np.float32(neighbours[x] == k)
+        here = labels[y]
+        for x in range(width):
+            own[x] = costs[np.uint32(here[x]), y, x]
+        for k in range(len(costs)):
+            row = costs[k, y]
+            for x in range(width):
+                row[x] = max(row[x] - own[x], _LEAST_MARGIN) * np.float32(here[x] != k)

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._contrast import contrast_scale
-from gridcrf._segment.breadth import breadth
 from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
-from gridcrf._segment.constants import REFINE, RefineConstants
+from gridcrf._segment.constants import REFINE, Blend, RefineConstants
+from gridcrf._segment.measures import breadth, speckle
 from gridcrf._segment.places import Places
 from gridcrf._segment.planes import Labels, Planes, Shape, Window, channels_last, softmin
 from gridcrf._segment.potts import (
@@ -29,6 +29,7 @@ from gridcrf._segment.votes import VOTERS_ACROSS, count_votes
 _PALETTE_SIZE = 64
 _ROUNDS = 4
 _THIN, _BROAD = 32, 100  # Breadths in pixels, between which the settings are blended.
+_SPECKLED = 0.1
 _TILE_VALUES = 1 << 22
 _TILE_SIDE = 700
 _SAMPLE_SIDE = 256
@@ -109,6 +110,7 @@ class Refinement:
     votes: float
     balance: float
     smoothness: float
+    edge_floor: float
 
     @property
     def classes(self) -> Labels:
@@ -150,7 +152,7 @@ class Refinement:
         def work(window: Window) -> tuple[Labels, Planes]:
             colours, costs = self.space.planes(pixels[window]), self._costs(values, shape, window)
             costs += on_nodes.within(window).look_up(tables, self.palette.index(colours))
-            weights = edge_weights(colours, self.contrast)
+            weights = edge_weights(colours, self.contrast, self.edge_floor)
             weights *= self.smoothness
             labels = self._label(costs, weights)
             return labels, softmin(margins(costs, weights, labels, 0.25))
@@ -222,8 +224,11 @@ def plan_refinement(
     zoom = math.sqrt(math.prod(images[0].shape[:2]) / math.prod(maps[0].shape[:2]))
     across = zoom * breadth(form, maps)
 
-    def blend(thin: float, broad: float) -> float:
-        return float(np.interp(math.log(across), np.log([_THIN, _BROAD]), [thin, broad]))
+    thinness = np.interp(math.log(across), np.log([_THIN, _BROAD]), [1, 0])
+    noisiness = min(speckle(form, maps) / _SPECKLED / zoom, 1)
+
+    def blend(setting: Blend) -> float:
+        return float(setting.usual * setting.thin**thinness * setting.speckled**noisiness)
 
     return Refinement(
         form,
@@ -231,9 +236,10 @@ def plan_refinement(
         space,
         palette,
         contrast,
-        stride=max(2, round(constants.reach * across / VOTERS_ACROSS)),
+        stride=max(2, round(blend(constants.reach) * across / VOTERS_ACROSS)),
         floor=max(constants.floor * min(settings.strength, 1), 1e-20),
-        votes=settings.strength * blend(constants.thin_votes, constants.votes),
-        balance=blend(1, constants.balance),
-        smoothness=settings.strength * blend(constants.thin_smoothness, constants.smoothness),
+        votes=settings.strength * blend(constants.votes),
+        balance=min(blend(constants.balance), 1),
+        smoothness=settings.strength * blend(constants.smoothness),
+        edge_floor=blend(constants.edge_floor),
     )

@@ -1,4 +1,4 @@
-"""How broad a prediction's regions are, which says how much smoothing they can bear."""
+"""Two measures of a prediction, which say how much cleaning it needs and can bear."""
 
 from typing import Any
 
@@ -27,6 +27,18 @@ def breadth(form: Form, maps: list[NDArray[Any]]) -> float:
     if not areas or areas[0] == 0:
         return 2.0
     return float(2 ** (1 + np.minimum.accumulate(areas).sum() / areas[0]))
+
+
+def speckle(form: Form, maps: list[NDArray[Any]]) -> float:
+    """The share of the doubt in the probabilities that changes from one pixel to the next."""
+    change = doubt = 0.0
+    for values in maps:
+        planes = form.planes(values[:: len(values) // _ROWS_AT_ONCE + 1])
+        # Noise makes a pixel differ from both neighbours in the same way. An edge does not.
+        steps = np.diff(planes)
+        change += float(np.maximum(-steps[..., 1:] * steps[..., :-1], 0).sum())
+        doubt += float((planes * (1 - planes)).sum())
+    return change / (change + doubt) if change else 0.0
 
 
 def _shares_of_blocks(form: Form, values: NDArray[Any]) -> Planes:

@@ -1,0 +1,80 @@
+"""Tune the constants of `segment` or `refine` on the training pictures, and print them.
+
+    PYTHONPATH=benchmarks python training/segmentation.py DATA {segment,refine} [--steps N]
+
+IoU has no gradient, so it is estimated from pairs of opposite random changes to the logarithms of
+the constants (Spall 1992), each on one picture. A prior holds them near their starting values.
+"""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gridcrf._segment import Scene, plan_refinement
+from gridcrf._segment.colours import checked_pixels
+from gridcrf._segment.constants import REFINE, SEGMENT
+from segmentation_cases import Case, iou, refinement_sets, segmentation_sets
+
+PROBE = 0.25
+RATE = 0.07
+PRIOR = 0.02
+NOT_ABOUT_LABELS = ("temperature",)
+
+
+def segment_score(constants, case: Case) -> float:
+    scene = Scene(case.image, constants)
+    if isinstance(case.given, tuple):
+        return iou(scene.segment(None, box=case.given).labels == 1, case)
+    return iou(scene.segment(case.given).labels, case)
+
+
+def refine_score(constants, case: Case) -> float:
+    plan = plan_refinement([(case.given, case.image)], constants=constants)
+    return iou(plan.refine_checked(case.given, checked_pixels(case.image), (0, 0)).labels, case)
+
+
+def scaled(constants, logs):
+    """`constants`, each times the exponential of the next of `logs`, to two digits."""
+    if not isinstance(constants, tuple):
+        return float(f"{constants * np.exp(next(logs)):.2g}")
+    tuned = (name for name in constants._fields if name not in NOT_ABOUT_LABELS)
+    return constants._replace(**{name: scaled(getattr(constants, name), logs) for name in tuned})
+
+
+def tune(start, score: Callable[..., float], sets: dict[str, list[Case]], steps: int):
+    rng, logs = np.random.default_rng(0), np.zeros(len(np.hstack(start)))
+    visited = []
+    for _ in range(steps):
+        slope = -PRIOR * logs
+        for cases in sets.values():
+            case, signs = cases[rng.integers(len(cases))], rng.choice([-1, 1], len(logs))
+            up, down = (score(scaled(start, iter(logs + p * signs)), case) for p in (PROBE, -PROBE))
+            # The root keeps one picture's jump from outweighing steady gains on the others.
+            slope += signs * np.sign(up - down) * np.sqrt(abs(up - down) / 0.02) / len(sets) ** 0.5
+        logs = logs + RATE * slope
+        visited.append(logs)
+    return scaled(start, iter(np.mean(visited[steps // 2 :], axis=0)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("task", choices=["segment", "refine"])
+    parser.add_argument("--steps", type=int, default=150)
+    arguments = parser.parse_args()
+    start, score, make_sets = {
+        "segment": (SEGMENT, segment_score, segmentation_sets),
+        "refine": (REFINE, refine_score, refinement_sets),
+    }[arguments.task]
+    sets = make_sets(arguments.data, "train")
+    found = tune(start, score, sets, arguments.steps)
+    print(found)
+    for name, cases in sets.items():
+        before, after = (np.mean([score(c, case) for case in cases]) for c in (start, found))
+        print(f"{name}: {before:.3f} -> {after:.3f}")
+
+
+if __name__ == "__main__":
+    main()
