@@ -8,7 +8,7 @@ import os
 import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -150,8 +150,8 @@ def _read_header(path: Path, archive: zipfile.ZipFile) -> dict[str, Any]:
     if "header.npy" in archive.namelist():
         with _blaming(path):
             text = _read_array(archive, "header.npy")
-            if text.dtype.kind in "SU" and text.ndim == 0:
-                header = json.loads(text.item())
+        with suppress(TypeError, ValueError):  # Another program's array of the same name.
+            header = json.loads(text.item())
     if not isinstance(header, dict) or header.get("format") != "gridcrf":
         raise ValueError(f"{path} is not a gridcrf model: it has no gridcrf header")
     with _blaming(path):

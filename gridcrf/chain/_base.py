@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -135,13 +134,11 @@ class ChainModel(Saveable, BaseEstimator):  # type: ignore[misc]
         k = checked_integer("k", k, 1)
 
         def rank(block: Batch, chain: Chain) -> Iterable[Ranking]:
-            log_z = block.sums(engine.forward(chain).log_scales)
-            for index, (start, stop) in enumerate(pairwise(block.bounds)):
-                tables = chain.tables if len(chain.tables) == 1 else chain.tables[start : stop - 1]
-                part = Chain(chain.unary[start:stop], tables, np.ones(1))
+            log_zs = block.sums(engine.forward(chain).log_scales)
+            for part, log_z in zip(block.split_chain(chain), log_zs, strict=True):
                 paths = chain_paths.k_best(part, k)
                 energies = np.array([chain_paths.step_energies(part, path).sum() for path in paths])
-                yield Ranking(self.classes_[paths], -energies - log_z[index])
+                yield Ranking(self.classes_[paths], -energies - log_z)
 
         return self._answer(rank, self._encode(X), clamp)
 

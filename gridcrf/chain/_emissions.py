@@ -130,7 +130,8 @@ def _weighted_squares(features: Floats, means: Floats, marginals: Floats) -> Flo
     sums = np.zeros(means.shape)
     for token in range(len(features)):
         for state in range(len(means)):
-            if share := marginals[token, state]:
+            share = marginals[token, state]
+            if share > 0.0:
                 for f in range(means.shape[1]):
                     sums[state, f] += share * (features[token, f] - means[state, f]) ** 2
     return sums

@@ -88,8 +88,10 @@ class Encoder:
     def _symbols(self, sequences: list[Any]) -> Any:
         symbols = np.concatenate(self._matrices(sequences))
         columns = np.empty(symbols.shape, np.int32)
+        # A bit has two values, even if training shows one of them only.
+        are_bits = symbols.dtype.kind == "i" and symbols.min() >= 0 and symbols.max() <= 1
         for index, column in enumerate(symbols.T):
-            values, places = _distinct(column)
+            values, places = ([0, 1], column) if are_bits else _distinct(column)
             keys = values if self.n_columns == 1 else [(index, value) for value in values]
             columns[:, index] = self._look_up(keys)[places]
         bounds = np.arange(0, symbols.size + 1, symbols.shape[1])
@@ -243,5 +245,6 @@ def refuse_features(features: Any, wrong: NDArray[np.bool_], bounds: Labels, exp
         token, value = first // features.shape[1], features.flat[first]
     sequence, position = locate(bounds, token)
     raise ValueError(
-        f"features must be {expected}, got {value} at position {position} in sequence {sequence} of X"
+        f"features must be {expected}, got {value} at position {position} "
+        f"in sequence {sequence} of X"
     )

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 import warnings
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from gridcrf._checks import checked_integer, checked_number, require_memory
-from gridcrf._engine.chain import Chain, forward
+from gridcrf._engine.chain import Chain, ForbiddenChainError, forward
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._optimise import Progress, reporting, serial_blas
 from gridcrf._saved import Stored
@@ -153,10 +154,13 @@ class HMM(ChainModel):
         return self
 
     def log_likelihood(self, X: Sequences) -> Floats:
-        """log P(x) for each sequence, over the features that `fit` saw."""
+        """log P(x) for each sequence, over the features that `fit` saw; -inf if x is impossible."""
 
-        def measure(block: Batch, chain: Chain) -> Floats:
-            return block.sums(forward(chain).log_scales)
+        def measure(block: Batch, chain: Chain) -> Iterable[float]:
+            try:
+                return block.sums(forward(chain).log_scales)
+            except ForbiddenChainError:
+                return map(_log_z, block.split_chain(chain))
 
         return np.array(self._answer(measure, self._encode(X), None))
 
@@ -249,6 +253,13 @@ class HMM(ChainModel):
         start = state.array("startprob", "f", (n_states,), low=0)
         transitions = state.array("transmat", "f", (n_states, n_states), low=0)
         self._parameters = Parameters(np.vstack([transitions, start]), emitted)
+
+
+def _log_z(chain: Chain) -> float:
+    try:
+        return float(forward(chain).log_scales.sum())
+    except ForbiddenChainError:
+        return -np.inf
 
 
 def _emissions_and_form(emissions: str | None, sequences: list[Any]) -> tuple[str, Form]:

@@ -1,7 +1,7 @@
 """Lists of sequences, checked and laid end to end as one long chain."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise, repeat
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gridcrf._engine.chain import Labels
+from gridcrf._engine.chain import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
 
 _BLOCK_TOKENS = 2048
@@ -66,6 +66,12 @@ class Batch:
 
     def split(self, by_token: NDArray[Any]) -> list[NDArray[Any]]:
         return [by_token[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+    def split_chain(self, whole: Chain) -> Iterator[Chain]:
+        """A chain for each sequence."""
+        for start, stop in pairwise(self.bounds.tolist()):
+            tables = whole.tables if len(whole.tables) == 1 else whole.tables[start : stop - 1]
+            yield Chain(whole.unary[start:stop], tables, np.ones(1))
 
     def sums(self, by_token: Floats) -> Floats:
         """The sum over each sequence."""

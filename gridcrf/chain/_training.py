@@ -100,7 +100,8 @@ class Objective:
         parts.intercept[:] = parts.transitions[:] = _stiffness(per_label, per_label)
         if self.batch.function_values is not None:
             parts.theta[:] = _stiffness(*_spreads(self.batch.function_values))
-        curvature += 2 * self.l2
+        for penalised in parts.features, parts.transitions, parts.theta:
+            penalised += 2 * self.l2
         return np.where(curvature > 0, curvature, 1.0)
 
     def _parts(self, flat: Floats) -> Weights:
