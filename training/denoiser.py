@@ -1,8 +1,8 @@
 """Learn the denoiser's potentials through the field's posterior mean.
 
-    NUMBA_NUM_THREADS=1 python training/denoiser.py DATA grey|colour|gap
+    NUMBA_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python training/denoiser.py DATA grey colour gap
 
-DATA holds train400/ and kodak24/. The result replaces gridcrf/_denoise/weights/NAME.npz.
+DATA holds train400/ and kodak24/. The results replace those in gridcrf/_denoise/weights/.
 """
 
 import argparse
@@ -27,9 +27,9 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "grey": Recipe(examples.grey, 32, 3, 36_000),
-    "colour": Recipe(examples.colour, 16, 2, 10_000),
-    "gap": Recipe(examples.gap, 32, 2, 6_000),
+    "grey": Recipe(examples.grey, 32, 3, 11_000),
+    "colour": Recipe(examples.colour, 16, 2, 4_000),
+    "gap": Recipe(examples.gap, 32, 2, 2_000),
 }
 
 
@@ -51,82 +51,79 @@ def shapes(recipe):
 def initial_parameters(recipe, rng):
     parameters = []
     for size, inputs, outputs in shapes(recipe):
-        taps = size * size * inputs
-        filters = rng.normal(0, taps**-0.5, (taps, outputs))
-        parameters.append(np.vstack([filters, np.zeros(outputs)]).astype(np.float32))
-    parameters[-1] *= 0.1
+        filters = rng.normal(0, inputs**-0.5 / size, (size, size, inputs, outputs))
+        parameters += [filters.astype(np.float32), np.zeros(outputs, np.float32)]
+    parameters[-2] *= 0.1
     return parameters
 
 
 class Soap:
-    """Adam in the eigenvectors of a matrix's gradient covariances (SOAP: Vyas et al., 2024)."""
+    """Adam in the eigenvectors of the gradient's covariance along each axis (Vyas et al., 2024).
+
+    A filter has three axes here: its rows, the taps of a row, and its outputs.
+    """
 
     def __init__(self, shape):
-        self.momentum, self.power = np.zeros((2, *shape), np.float32)
-        self.covariances = [np.zeros((n, n), np.float32) for n in shape]
-        self.bases = [np.eye(n, dtype=np.float32) for n in shape]
+        self.shape = (shape[0], shape[1] * shape[2], shape[3]) if shape[1:] else (1, 1, *shape)
+        self.momentum, self.power = np.zeros((2, *self.shape), np.float32)
+        self.covariances = [np.zeros((n, n), np.float32) for n in self.shape]
+        self.bases = [np.eye(n, dtype=np.float32) for n in self.shape]
 
     def direction(self, gradient, step):
+        tensor = gradient.reshape(self.shape)
         if step % 4 == 0:
-            for covariance, side in zip(self.covariances, (gradient, gradient.T), strict=True):
+            for axis, covariance in enumerate(self.covariances):
+                side = tensor.swapaxes(0, axis).reshape(len(covariance), -1)
                 covariance *= 0.985
                 covariance += side @ side.T
-        if step % 200 == 0 or step in (10, 20, 50, 100):
+        if step % 100 == 0 or step in (10, 20, 50):
             self._refresh_bases()
-        left, right = self.bases
-        rotated = left.T @ gradient @ right
+        rotated = _along_axes(self.bases, tensor)
         self.momentum += 0.05 * (rotated - self.momentum)
         self.power += max(0.01, 1 / (step + 1)) * (rotated**2 - self.power)
-        scaled = self.momentum / (np.sqrt(self.power) + 1e-9)
-        return left @ np.clip(scaled, -1, 1) @ right.T
+        scaled = np.clip(self.momentum / (np.sqrt(self.power) + 1e-9), -1, 1)
+        return _along_axes([basis.T for basis in self.bases], scaled).reshape(gradient.shape)
 
     def _refresh_bases(self):
         old = self.bases
-        self.bases = [np.linalg.eigh(covariance)[1] for covariance in self.covariances]
-        left, right = (new.T @ basis for new, basis in zip(self.bases, old, strict=True))
-        self.momentum = left @ self.momentum @ right.T
-        self.power = left**2 @ self.power @ right.T**2
+        self.bases = [np.linalg.eigh(covariance)[1].T for covariance in self.covariances]
+        turns = [new @ basis.T for new, basis in zip(self.bases, old, strict=True)]
+        self.momentum = _along_axes(turns, self.momentum)
+        self.power = _along_axes([turn**2 for turn in turns], self.power)
 
 
-def save(parameters, recipe, file):
-    arrays = []
-    for matrix, (size, inputs, outputs) in zip(parameters, shapes(recipe), strict=True):
-        arrays += [matrix[:-1].reshape(size, size, inputs, outputs), matrix[-1]]
-    np.savez_compressed(file, *(array.astype(np.float16) for array in arrays))
+def _along_axes(matrices, tensor):
+    first, second, third = matrices
+    return second @ (first @ tensor.reshape(len(first), -1)).reshape(tensor.shape) @ third.T
 
 
-def train(recipe, photos, file):
+def train(recipe, photos, has_edges=True):
     rng = np.random.default_rng(0)
     parameters = initial_parameters(recipe, rng)
-    optimisers = [Soap(matrix.shape) for matrix in parameters]
+    optimisers = [Soap(array.shape) for array in parameters]
     batches = examples.batches(recipe.example, photos, rng)
     losses, usual_norm = [], np.inf
     for step in range(recipe.steps):
-        loss, gradients = loss_and_gradients(parameters, next(batches))
+        loss, gradients = loss_and_gradients(parameters, next(batches), has_edges)
         norm = sum(float(np.vdot(gradient, gradient)) for gradient in gradients) ** 0.5
         damping = min(1, 2 * usual_norm / norm)  # One odd crop must not undo the rest.
         usual_norm = 0.98 * usual_norm + 0.02 * damping * norm if step else norm
         rate = LEARNING_RATE * min((step + 1) / 100, 1 - step / recipe.steps)
-        for matrix, gradient, optimiser in zip(parameters, gradients, optimisers, strict=True):
-            matrix -= rate * (optimiser.direction(damping * gradient, step) + 0.02 * matrix)
+        for array, gradient, optimiser in zip(parameters, gradients, optimisers, strict=True):
+            array -= rate * (optimiser.direction(damping * gradient, step) + 0.02 * array)
         losses.append(loss)
-        if (step + 1) % 500 == 0 or step + 1 == recipe.steps:
-            print(
-                f"step {step + 1}: loss {np.mean(losses[-500:]):.4f}, {time.process_time():.0f} s"
-            )
-            save(parameters, recipe, file)
+        if (step + 1) % 500 == 0:
+            print(f"{step + 1}: loss {np.mean(losses[-500:]):.4f}, {time.process_time():.0f} s")
+    return parameters
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("name", choices=RECIPES)
-    parser.add_argument("--steps", type=int)
-    parser.add_argument("--output", type=Path)
+    parser.add_argument("names", nargs="+", choices=RECIPES)
+    parser.add_argument("--output", type=Path, default=WEIGHTS, help="a folder")
     arguments = parser.parse_args()
-    recipe = RECIPES[arguments.name]
-    train(
-        recipe._replace(steps=arguments.steps or recipe.steps),
-        examples.Photos(arguments.data),
-        arguments.output or WEIGHTS / f"{arguments.name}.npz",
-    )
+    for name in arguments.names:
+        learned = train(RECIPES[name], examples.Photos(arguments.data))
+        halves = (array.astype(np.float16) for array in learned)
+        np.savez_compressed(arguments.output / f"{name}.npz", *halves)

@@ -73,6 +73,20 @@ def _noisy(clean, rng, level=1.0):
     return clean + np.float32(level) * rng.standard_normal(clean.shape, np.float32)
 
 
+def _blotchy(clean, rng, widest):
+    """With noise that a camera has smoothed, and whose level is about 1 at low frequencies."""
+    noise = _noisy(np.zeros_like(clean), rng, rng.uniform(0.9, 1.3))
+    return clean + cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.4, widest))
+
+
+def _compressed(clean, rng):
+    """The clean image and a noisy JPEG of it, in units of the noise that went in."""
+    clean, sigma = 0.7 * clean + 38, rng.uniform(5, 25)
+    pixels = np.clip(np.rint(_noisy(clean, rng, sigma)), 0, 255).astype(np.uint8)
+    file = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 90))])[1]
+    return clean / sigma, cv2.imdecode(file, 0).astype(np.float32) / sigma
+
+
 def _example(features, observed, certainty, clean):
     estimate = features.estimate
     # The mean of PSNR counts an image's squared error in proportion to that error.
@@ -84,8 +98,12 @@ def _example(features, observed, certainty, clean):
 
 
 def grey(photos, rng):
-    clean = photos.grey_crop(rng) / _sigma(rng)
-    noisy = _noisy(clean, rng)
+    crop, kind = photos.grey_crop(rng), rng.random()
+    if kind < 0.04:
+        clean, noisy = _compressed(crop, rng)
+    else:
+        clean = crop / _sigma(rng)
+        noisy = _blotchy(clean, rng, 1.0) if kind < 0.1 else _noisy(clean, rng)
     return _example(potentials.grey_features(noisy), noisy, 1, clean)
 
 
@@ -100,7 +118,7 @@ def colour(photos, rng):
     sigma = _sigma(rng)
     first, clean = first / sigma, (clean / sigma).astype(np.float32)
     guide = potentials.dct_shrinkage(_noisy(first, rng, 0.9))  # As good as the field, and quicker.
-    noisy = _noisy(clean, rng)
+    noisy = _blotchy(clean, rng, 1.6) if rng.random() < 0.2 else _noisy(clean, rng)
     return _example(potentials.colour_features(noisy, guide), noisy, 1, clean)
 
 
@@ -117,7 +135,7 @@ def gap(photos, rng):
     return _example(features, observed, gaps.CERTAIN * known, np.where(known, observed, clean))
 
 
-def batches(make, photos, rng, count=5, size=72):
+def batches(make, photos, rng, count=4, height=80, width=72):
     """Crops from a pool of examples, of which one is replaced for every third batch."""
     pool = [make(photos, rng) for _ in range(200)]
     while True:
@@ -125,6 +143,6 @@ def batches(make, photos, rng, count=5, size=72):
         for _ in range(3):
             crops = []
             for index in rng.integers(len(pool), size=count):
-                top, left = rng.integers(len(pool[index].clean) - size + 1, size=2)
-                crops.append([x[..., top : top + size, left : left + size] for x in pool[index]])
+                top, left = rng.integers(np.subtract(pool[index].clean.shape, (height, width)) + 1)
+                crops.append([x[..., top : top + height, left : left + width] for x in pool[index]])
             yield Example(*(np.stack(planes, axis=-3) for planes in zip(*crops, strict=True)))

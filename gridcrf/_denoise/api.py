@@ -1,4 +1,4 @@
-"""The two public functions, and the checks of their arguments."""
+"""The two public functions."""
 
 import math
 from collections.abc import Callable
@@ -9,28 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import (
-    checked_image,
-    checked_integer,
-    checked_number,
-    real_array,
-    require_memory,
-)
-from gridcrf._denoise.classic import ClassicField
-from gridcrf._denoise.inference import Inference
-from gridcrf._denoise.learned import LearnedField
-from gridcrf._denoise.levels import Pixels
+from gridcrf._checks import require_memory
+from gridcrf._denoise.arguments import checked_options, checked_pixels
+from gridcrf._denoise.levels import Extent
 from gridcrf._denoise.noise import PhotonNoise
-from gridcrf._denoise.plan import Options, Plan, make_plan
+from gridcrf._denoise.plan import Plan, make_plan
 from gridcrf._denoise.tiling import denoise_in_tiles
 from gridcrf.solvers._protocol import Solver
-from gridcrf.solvers._registry import checked_solver
 
 MAX_PIXELS = 500_000_000
-MAX_CHANNELS = 512
-_MAX_STRENGTH = 100
-_NOISES = ("gaussian", "poisson", "impulse", "binary")
-_MODELS = ("learned", "classic")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,32 +130,23 @@ def restore(
     -------
     Restoration
     """
-    array = checked_image(image)
-    _check_size(array, uncertainty)
-    pixels = Pixels(np.atleast_3d(array), _checked_mask(mask, image, array.shape))
-    inference = Inference(
-        checked_solver("mean-field" if solver is None else solver), checked_integer("seed", seed)
-    )
-    is_classic = _checked_choice("model", model, _MODELS) == "classic"
-    options = Options(
-        _checked_choice("noise", noise, _NOISES),
-        None if sigma is None else checked_number("sigma", sigma, low=0),
-        checked_number("strength", strength, low=0, high=_MAX_STRENGTH),
-        ClassicField(inference) if is_classic else LearnedField(inference),
-    )
+    pixels = checked_pixels(image, mask)
+    _check_size(pixels.image, uncertainty)
+    options = checked_options(sigma, noise, solver, model, strength, seed)
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
-    if uncertainty and not inference.has_marginals:
+    if uncertainty and not options.field.inference.has_marginals:
         name = solver if isinstance(solver, str) else type(solver).__name__
         raise ValueError(
-            f"uncertainty needs a solver with marginals (mean-field, sum-product, gibbs), got {name}"
+            "uncertainty needs a solver with marginals (mean-field, sum-product or gibbs), "
+            f"got {name}"
         )
 
-    plan = make_plan(pixels, options)
-    result, std = denoise_in_tiles(plan, pixels, uncertainty, progress)
+    plan = make_plan(pixels.sample(), Extent.of(pixels), options)
+    result, std = denoise_in_tiles(plan, pixels, uncertainty=uncertainty, progress=progress)
     return Restoration(
-        image=result.reshape(array.shape),
-        std=None if std is None else std.reshape(array.shape),
+        image=result.reshape(np.shape(image)),
+        std=None if std is None else std.reshape(np.shape(image)),
         **_findings(plan),
     )
 
@@ -189,39 +167,10 @@ def _findings(plan: Plan) -> dict[str, Any]:
 
 
 def _check_size(image: NDArray[Any], uncertainty: bool) -> None:
-    height, width, channels = np.atleast_3d(image).shape
+    height, width = image.shape[:2]
     if height * width > MAX_PIXELS:
         raise ValueError(
             f"image must have at most {MAX_PIXELS:,} pixels, got {height:,} x {width:,}: crop it, "
-            "or denoise overlapping parts with the same sigma"
-        )
-    if channels > MAX_CHANNELS:
-        raise ValueError(
-            f"image must have at most {MAX_CHANNELS} channels, got shape {image.shape}: channels "
-            "come last, and the pages of a stack are denoised one at a time"
+            "or use gridcrf.dask.denoise"
         )
     require_memory(image.size * (image.itemsize + 4 * uncertainty), f"a result of {image.shape}")
-
-
-def _checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
-    return value
-
-
-def _checked_mask(
-    mask: ArrayLike | None, image: ArrayLike, shape: tuple[int, ...]
-) -> NDArray[np.bool_] | None:
-    """(H, W, C), with whatever a masked array hides."""
-    missing = None
-    if mask is not None:
-        array = real_array("mask", mask)
-        if array.shape not in (shape, shape[:2]):
-            raise ValueError(f"mask must have the image's shape {shape[:2]}, got {array.shape}")
-        if array.dtype.kind == "f" and not np.all((array == 0) | (array >= 1)):
-            raise ValueError("mask must be True or False at each pixel, got fractions or NaN")
-        missing = np.atleast_3d(array.astype(bool, copy=False))
-    if isinstance(image, np.ma.MaskedArray):
-        hidden = np.atleast_3d(np.ma.getmaskarray(image))
-        missing = hidden if missing is None else missing | hidden
-    return None if missing is None else np.broadcast_to(missing, (*shape, 1)[:3])

@@ -17,6 +17,7 @@ class Backdrop(NamedTuple):
     """A coarse picture of a whole channel, which shows through holes wider than a tile's halo."""
 
     cells: Plane
+    origin: tuple[int, int] = (0, 0)  # The pixel of the image at which the first cell starts.
 
     @classmethod
     def of(cls, totals: Plane, counts: Plane) -> "Backdrop":
@@ -31,7 +32,7 @@ class Backdrop(NamedTuple):
     def behind(self, origin: tuple[int, int], shape: tuple[int, ...]) -> Plane:
         """Bilinear interpolation at the pixels of a tile."""
         plane = self.cells
-        for start, length in zip(origin, shape, strict=True):
+        for start, length in zip(np.subtract(origin, self.origin), shape, strict=True):
             last = len(plane) - 1
             position = np.clip(
                 (np.arange(start, start + length) + 0.5) / BACKDROP_CELL - 0.5, 0, last

@@ -20,9 +20,9 @@ from gridcrf._model import GridCRF
 
 # The number of candidates, and their spacing in standard deviations of a pixel given the rest.
 # A mean falls between candidates, so they can be far apart. A minimum has to be one of them.
-_FOR_MEANS = 7, 1.5
+_FOR_MEANS = 5, 1.6
 _FOR_MINIMA = 17, 0.25
-_SWEEPS = 5
+_SWEEPS = 4
 
 
 @dataclass(frozen=True)

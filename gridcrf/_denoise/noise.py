@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.noise_level import channel_statistics
+from gridcrf._denoise.noise_level import channel_statistics, gaussian_sigma
 
 _NORMAL = NormalDist()
 _ROOT = 1.5**0.5  # The Anscombe transform of no photons.
@@ -103,13 +104,26 @@ class Components(NamedTuple):
         detail, correlation = channel_statistics(sample)
         axes = np.linalg.eigh(detail)[1].T[::-1]
         axes *= np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
-        # Noise that the channels share, as in a grey image saved as RGB, adds up in one component.
-        if np.abs(correlation - np.eye(len(sample))).max() < _INDEPENDENT:
-            correlation = np.eye(len(sample))
-        levels = np.sqrt(np.maximum(np.diag(axes @ correlation @ axes.T), 0.01))
+        levels = np.ones(len(sample))
+        if np.abs(correlation - np.eye(len(sample))).max() > _INDEPENDENT:
+            levels = _shared_levels(
+                mix(axes.astype(np.float32), sample), axes @ correlation @ axes.T
+            )
         return cls(
             (axes / levels[:, None]).astype(np.float32), (axes.T * levels).astype(np.float32)
         )
+
+
+def _shared_levels(components: Plane, covariance: NDArray[Any]) -> NDArray[Any]:
+    """The noise in each component, where the channels share their finest noise.
+
+    That adds up in the first component. In a camera's picture the others have coarse blotches,
+    which the `covariance` of the finest noise misses.
+    """
+    fine = np.sqrt(np.maximum(np.diag(covariance), 0.01))
+    known = np.ones(components.shape[1:], bool)
+    measured = np.array([gaussian_sigma(x, known, (-np.inf, np.inf)) for x in components])
+    return np.asarray(np.maximum(fine, measured * fine[0] / max(measured[0], fine[0])))
 
 
 def mix(matrix: Plane, planes: Plane | Sequence[Plane]) -> Plane:

@@ -15,7 +15,10 @@ from gridcrf._denoise.filters import BLOCK, Plane
 Floats = NDArray[np.floating[Any]]
 
 _FLATTEST_SHARE = 0.08
-_ENOUGH_BLOCKS = 32
+_ENOUGH_BLOCKS = 16
+_EVEN_BLOCKS = 100  # Fewer cannot show that the noise is the same everywhere.
+_LOUDEST_BLOTCHES = 0.15  # Of the range. Louder ones are the picture: grass, or gravel.
+_PAIRS = slice(0, -1, 2), slice(1, None, 2)
 _NORMAL = NormalDist()
 
 
@@ -46,6 +49,11 @@ class Blocks(NamedTuple):
             np.mean(pixels[:, 1:] == pixels[:, :-1], axis=1),
         )
 
+    @property
+    def tilt(self) -> float:
+        """The energy at low frequencies over that at high ones: about 1 for white noise."""
+        return float(max(self.structure.mean(), 1e-100) / max(self.noise.mean(), 1e-100))
+
     def select(self, which: NDArray[Any]) -> "Blocks":
         return Blocks(*(column[which] for column in self))
 
@@ -54,6 +62,7 @@ class Blocks(NamedTuple):
 
 
 def gaussian_sigma(plane: Plane, known: NDArray[np.bool_], limits: tuple[float, float]) -> float:
+    """The noise's level. For noise that a camera or JPEG has smoothed, at the lower frequencies."""
     blocks = Blocks.of(plane, known, limits)
     noisy = blocks.select(blocks.ties < 0.5)
     # Flat areas say nothing of the noise elsewhere: they may be a border. But where most of what
@@ -61,8 +70,56 @@ def gaussian_sigma(plane: Plane, known: NDArray[np.bool_], limits: tuple[float, 
     if 2 * len(noisy.noise) <= len(blocks.noise):
         return 0.0
     flattest = noisy.flattest()
-    structure, noise = flattest.structure.mean(), flattest.noise.mean()
-    return float(np.sqrt(noise * min(1, 8 * noise / max(structure, 1e-300))))
+    ties = np.count_nonzero((plane[:, 1:] == plane[:, :-1]) & known[:, 1:])
+    tilt = flattest.tilt
+    unclipped = known & (plane > limits[0]) & (plane < limits[1])
+    sigma = float(np.sqrt(flattest.noise.mean() / max(1, tilt / 4)))
+    # Where even the flattest blocks are far from white, most of what they show is detail. In an
+    # image with flat areas too, all of it is.
+    if tilt > 1.4 and ties > 0.2 * np.count_nonzero(known):
+        sigma = 0.0
+    elif (finest := _finest_sigma(plane, unclipped)) < 0.45 * sigma:
+        sigma = finest
+    coarse = _smoothed_sigma(plane, unclipped, tilt)
+    return coarse if coarse > 1.15 * sigma else sigma
+
+
+def _smoothed_sigma(plane: Plane, usable: NDArray[np.bool_], tilt: float) -> float:
+    """The level of noise that is whiter in the image at half or quarter size, or 0.
+
+    Detail can look so too, but only noise puts an even floor under the energies of all blocks.
+    """
+    sigma, loudest, share = 0.0, _LOUDEST_BLOTCHES * np.ptp(plane), usable.astype(np.float32)
+    for _ in range(2):
+        plane, share = sum(_corners(plane)) / 2, sum(_corners(share)) / 4
+        if np.count_nonzero(share > 0.7) < max(share.size / 2, _EVEN_BLOCKS * BLOCK**2):
+            break
+        blocks = Blocks.of(plane, share > 0.7, (-np.inf, np.inf))
+        if len(blocks.noise) < _EVEN_BLOCKS or not blocks.noise.all():
+            break
+        flattest = blocks.flattest()
+        level, (lowest, low) = flattest.noise.mean() ** 0.5, np.quantile(blocks.noise, [0.05, 0.3])
+        is_floor = low / lowest < min(2.5, 4.8 / flattest.tilt)
+        if is_floor and flattest.tilt < tilt and level < loudest:
+            sigma = float(level)
+        tilt = flattest.tilt
+        if tilt < 1.15:
+            break
+    return sigma
+
+
+def _corners(plane: NDArray[Any]) -> list[Any]:
+    """The four pixels of each 2x2 cell."""
+    return [plane[rows, columns] for rows in _PAIRS for columns in _PAIRS]
+
+
+def _finest_sigma(plane: Plane, usable: NDArray[np.bool_]) -> float:
+    """A rough level from 2x2 cells, which find the smooth spots between the edges of an icon."""
+    (a, b, c, d), whole = _corners(plane), np.logical_and.reduce(_corners(usable))
+    twists = np.abs(a - b - c + d)[whole & ((a != b) | (a != c) | (a != d))] / 2
+    if len(twists) < 64:
+        return np.inf
+    return float(np.quantile(twists, 0.3) / _NORMAL.inv_cdf(0.65))
 
 
 def photon_line(blocks: Blocks, zero: float) -> tuple[float, float]:
@@ -70,21 +127,23 @@ def photon_line(blocks: Blocks, zero: float) -> tuple[float, float]:
 
     The black level stays at `zero`, the value 0 of the image, unless the blocks disagree.
     """
+    blocks = blocks.select(blocks.noise > 0)
     if not len(blocks.means):
         return 0.0, zero
-    groups = np.array_split(np.argsort(blocks.means), np.clip(len(blocks.means) // 64, 1, 16))
+    groups = np.array_split(np.argsort(blocks.means), np.clip(len(blocks.means) // 24, 1, 24))
     flat = [blocks.select(group).flattest(0.2) for group in groups]
-    means, variances = np.array([(group.means.mean(), group.noise.mean()) for group in flat]).T
-    if not variances.min() > 0:
-        return 0.0, zero
+    means, structure, variances, _ = np.array([np.mean(group, axis=1) for group in flat]).T
+    # Texture leaks into the high frequencies, so a group counts less the less white it is.
+    errors = 0.06 + 0.5 * np.log(np.maximum(structure / variances, 1))
 
     def fit(black: float) -> tuple[float, float, float]:
         ratios = np.log(variances / (means - black))
-        return float(np.abs(ratios - np.median(ratios)).mean()), np.exp(np.median(ratios)), black
+        log_gain = np.average(ratios, weights=errors**-2)
+        return float(np.sum(((ratios - log_gain) / errors) ** 2)), np.exp(log_gain), black
 
     # From just under the darkest blocks, to so far below that the noise is as good as Gaussian.
     misfit, gain, black = min(map(fit, means[0] - np.geomspace(1e-5, 30, 200)))
-    if zero < means[0] and fit(zero)[0] <= misfit + 0.02:
+    if zero < means[0] and fit(zero)[0] <= 1.5 * misfit + 10:
         _, gain, black = fit(zero)
     return float(gain), float(black)
 
@@ -119,7 +178,7 @@ def _cut(plane: NDArray[Any]) -> NDArray[Any]:
 
 
 def _least(values: Floats, share: float) -> NDArray[np.intp]:
-    count = max(int(share * len(values)), min(_ENOUGH_BLOCKS, len(values) // 2), 1)
+    count = max(int(share * len(values)), min(_ENOUGH_BLOCKS, len(values) // 3), 1)
     return np.argsort(values, kind="stable")[:count]
 
 

@@ -1,4 +1,4 @@
-"""Everything that is estimated once, from the whole image, so that all tiles are treated alike."""
+"""Everything that is estimated once, from a sample of the image, so that all tiles are treated alike."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,16 +8,18 @@ import numpy as np
 from gridcrf._denoise.binary import Flips
 from gridcrf._denoise.classic import ClassicField
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.gaps import Backdrop, cell_sums, smooth_fill
+from gridcrf._denoise.gaps import smooth_fill
 from gridcrf._denoise.impulses import Flags, Impulses
 from gridcrf._denoise.learned import LearnedField
-from gridcrf._denoise.levels import Levels, Pixels
+from gridcrf._denoise.levels import Extent, Levels
 from gridcrf._denoise.noise import Components, GaussianNoise, PhotonNoise, mix
 from gridcrf._denoise.noise_level import Blocks, gaussian_sigma, photon_line
+from gridcrf._denoise.pixels import Pixels
 
 _HALO = 32  # For one field. What lies further off moves a pixel by far less than a grey level.
 _FAINTEST = 1e-12  # Of the range. Float32 cannot square the image in units of fainter noise.
 _LOUDEST = 1e3
+_UNCLIPPED = -np.inf, np.inf
 _PILE = 1e-3  # The share of pixels at an end of the range that shows clipping.
 _GRAIN = 0.3  # Of the contrast. Beside impulses, weaker noise is left as the image's own grain.
 
@@ -32,7 +34,6 @@ class Options(NamedTuple):
 class Channel(NamedTuple):
     """The damage to one channel, in the units of its plane."""
 
-    backdrop: Backdrop
     contrast: float = 1.0  # The unit of the field that fills gaps.
     sigma: float = 0.0  # For photons, at the mean level.
     noise: GaussianNoise | PhotonNoise | None = None
@@ -47,54 +48,40 @@ class Plan:
     channels: list[Channel]
     components: Components  # Of the channels that have noise.
     spans: Plane  # The least and greatest value of each component.
+    has_gaps: bool
 
     @property
     def halo(self) -> int:
         """How far a tile must reach beyond the pixels that are kept from it."""
-        mends = self.levels.has_gaps or self.options.noise == "impulse"
+        mends = self.has_gaps or self.options.noise == "impulse"
         return 2 * _HALO if mends else _HALO
 
 
-def make_plan(pixels: Pixels, options: Options) -> Plan:
-    levels = Levels.of(pixels)
-    options = options._replace(noise=_kind_of_noise(pixels, levels, options))
-    values, known = pixels.sample().planes()
-    sample = levels.to_planes(values, known)
+def make_plan(sample: Pixels, extent: Extent, options: Options) -> Plan:
+    levels = Levels.of(extent, sample)
+    options = options._replace(noise=_kind_of_noise(sample, extent, options))
+    values, known = sample.planes()
+    planes = levels.to_planes(values, known)
     channels = [
-        _survey(sample[c], known[c], Channel(backdrop), _Scale.of(levels, c), options)
-        for c, backdrop in enumerate(_backdrops(pixels, levels))
+        _survey(planes[c], known[c], _Scale.of(levels, c), options) for c in range(len(planes))
     ]
-    stable = [
-        c.noise.stabilise(plane) for c, plane in zip(channels, sample, strict=True) if c.noise
-    ]
-    stabilised = np.reshape(stable, (-1, *sample.shape[1:]))
+    stable = [c.noise.stabilise(x) for c, x in zip(channels, planes, strict=True) if c.noise]
+    stabilised = np.reshape(stable, (-1, *planes.shape[1:]))
     components = Components.of(stabilised)
     rotated = mix(components.forward, stabilised)
     spans = np.stack([rotated.min(axis=(1, 2)), rotated.max(axis=(1, 2))], axis=1)
-    return Plan(options, levels, channels, components, spans)
+    return Plan(options, levels, channels, components, spans, extent.has_gaps)
 
 
-def _kind_of_noise(pixels: Pixels, levels: Levels, options: Options) -> str:
-    if options.noise == "binary" and not levels.is_two_valued:
+def _kind_of_noise(sample: Pixels, extent: Extent, options: Options) -> str:
+    if options.noise == "binary" and not extent.is_two_valued:
         raise ValueError(
             'noise="binary" needs an image with two values, got more: threshold it first, or use '
             'noise="impulse"'
         )
     is_open = options.sigma is None and options.noise != "poisson"
-    has_two = levels.is_two_valued and bool(np.any(levels.high > levels.low))
-    return "binary" if pixels.image.dtype == bool or (is_open and has_two) else options.noise
-
-
-def _backdrops(pixels: Pixels, levels: Levels) -> list[Backdrop]:
-    if not levels.has_gaps:
-        return [Backdrop(np.zeros((1, 1), np.float32))] * pixels.image.shape[2]
-    sums = []
-    for strip in pixels.strips():
-        values, known = strip.planes()
-        sums.append(
-            [list(map(cell_sums, part)) for part in (levels.to_planes(values, known), known)]
-        )
-    return list(map(Backdrop.of, *np.concatenate(sums, axis=2)))
+    has_two = extent.is_two_valued and bool(np.any(extent.high > extent.low))
+    return "binary" if sample.image.dtype == bool or (is_open and has_two) else options.noise
 
 
 class _Scale(NamedTuple):
@@ -110,12 +97,14 @@ class _Scale(NamedTuple):
         return cls(levels.ends[channel], -levels.middle[channel].item() / unit, unit)
 
 
-def _survey(
-    plane: Plane, known: Flags, channel: Channel, scale: _Scale, options: Options
-) -> Channel:
+def _survey(plane: Plane, known: Flags, scale: _Scale, options: Options) -> Channel:
     """Estimate one channel's damage from its sample, which is mended in place."""
+    channel = Channel()
     if scale.ends[0] == scale.ends[1] or not known.any():
-        return channel
+        # The sample shows nothing, but a sigma that was given holds for the rest of the image.
+        given = min((options.sigma or 0) / scale.unit, _LOUDEST) * (options.strength > 0)
+        is_noisy = given > _FAINTEST and options.noise != "binary"
+        return channel._replace(noise=GaussianNoise(given, _UNCLIPPED)) if is_noisy else channel
     if options.noise == "binary":
         return channel._replace(flips=Flips.of(plane != 0, known))
     flat = np.zeros_like(plane)

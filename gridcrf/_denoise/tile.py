@@ -6,18 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane, dct_shrinkage
-from gridcrf._denoise.gaps import CERTAIN
+from gridcrf._denoise.gaps import CERTAIN, Backdrop
 from gridcrf._denoise.impulses import Flags
 from gridcrf._denoise.inference import Belief, Likelihood
-from gridcrf._denoise.levels import Pixels
 from gridcrf._denoise.network import CELL
 from gridcrf._denoise.noise import PhotonNoise, mix, poisson_costs
+from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 
 _FURTHEST = 8.0  # No noise moves a pixel by more standard deviations. Rounding in the features can.
 
 
-def denoise_tile(plan: Plan, tile: Pixels, origin: tuple[int, int]) -> tuple[NDArray[Any], Plane]:
+def denoise_tile(
+    plan: Plan, tile: Pixels, origin: tuple[int, int], backdrops: list[Backdrop]
+) -> tuple[NDArray[Any], Plane]:
     """The (H, W, C) result and its variance, in squares of `plan.levels.unit`.
 
     `origin` is the tile's first pixel in the image, and may be anywhere. Pixels at least
@@ -31,11 +33,11 @@ def denoise_tile(plan: Plan, tile: Pixels, origin: tuple[int, int]) -> tuple[NDA
     corner = origin[0] - top, origin[1] - left
 
     variances = np.zeros_like(planes)
-    for c in range(len(planes)):
-        if plan.options.noise == "binary":
-            planes[c], variances[c] = _unflip(plan, c, planes[c], trusted[c], corner)
-        elif plan.channels[c].impulses or not trusted[c].all():
-            planes[c], variances[c] = _mend(plan, c, planes[c], trusted[c], corner)
+    for c, backdrop in enumerate(backdrops):
+        if plan.options.noise == "binary" or plan.channels[c].impulses or not trusted[c].all():
+            repair = _unflip if plan.options.noise == "binary" else _mend
+            behind = backdrop.behind(corner, planes[c].shape)
+            planes[c], variances[c] = repair(plan, c, planes[c], trusted[c], behind)
     noisy = [c for c, channel in enumerate(plan.channels) if channel.noise]
     if noisy:
         planes[noisy], remaining = _remove_noise(plan, planes[noisy], trusted[noisy])
@@ -49,21 +51,21 @@ def denoise_tile(plan: Plan, tile: Pixels, origin: tuple[int, int]) -> tuple[NDA
     return np.moveaxis(result, 0, -1), np.moveaxis(variances, 0, -1)
 
 
-def _unflip(plan: Plan, c: int, plane: Plane, known: Flags, corner: tuple[int, int]) -> Belief:
+def _unflip(plan: Plan, c: int, plane: Plane, known: Flags, backdrop: Plane) -> Belief:
     """Label 0 is the value that the plane has at 0, so that a negative is treated the same."""
     channel, other = plan.channels[c], sum(plan.levels.ends[c])
     if channel.flips is None:
         return Belief(plane, np.zeros_like(plane))
-    backdrop = channel.backdrop.behind(corner, plane.shape) / other
     strength, inference = plan.options.strength, plan.options.field.inference
-    mean, variance = channel.flips.posterior(plane != 0, known, backdrop, strength, inference)
+    mean, variance = channel.flips.posterior(
+        plane != 0, known, backdrop / other, strength, inference
+    )
     return Belief(mean * other, variance)
 
 
-def _mend(plan: Plan, c: int, plane: Plane, known: Flags, corner: tuple[int, int]) -> Belief:
+def _mend(plan: Plan, c: int, plane: Plane, known: Flags, backdrop: Plane) -> Belief:
     """Infer the missing pixels and the suspected impulses, which are struck off `known`."""
     channel, unit = plan.channels[c], plan.channels[c].contrast
-    backdrop = channel.backdrop.behind(corner, plane.shape)
     observed, exact = plane / unit, None
     if channel.impulses:
         suspects = channel.impulses.suspects(plane, known, backdrop)

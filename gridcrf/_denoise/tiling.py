@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.levels import Pixels
+from gridcrf._denoise.gaps import BACKDROP_CELL, Backdrop, cell_sums
+from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.tile import denoise_tile
 from gridcrf._engine.threads import parallel_map, thread_count
@@ -19,17 +20,23 @@ _SMALLEST_SIDE = 128
 
 
 def denoise_in_tiles(
-    plan: Plan, pixels: Pixels, uncertainty: bool, progress: Callable[[int, int], object] | None
+    plan: Plan,
+    pixels: Pixels,
+    origin: tuple[int, int] = (0, 0),
+    *,
+    uncertainty: bool = False,
+    progress: Callable[[int, int], object] | None = None,
 ) -> tuple[NDArray[Any], Plane | None]:
+    """The result and its standard deviation, for an image or for its part from `origin` on."""
+    backdrops = _backdrops(plan, pixels, origin)
     height, width, channels = shape = pixels.image.shape
     result = np.empty(shape, pixels.image.dtype)
     std = np.empty(shape, np.float32) if uncertainty else None
 
     def work(core: tuple[slice, slice]) -> None:
         rows, columns = (slice(max(s.start - plan.halo, 0), s.stop + plan.halo) for s in core)
-        tile, variance = denoise_tile(
-            plan, pixels.part((rows, columns)), (rows.start, columns.start)
-        )
+        corner = origin[0] + rows.start, origin[1] + columns.start
+        tile, variance = denoise_tile(plan, pixels.part((rows, columns)), corner, backdrops)
         kept = tuple(
             slice(inner.start - outer.start, inner.stop - outer.start)
             for inner, outer in zip(core, (rows, columns), strict=True)
@@ -50,6 +57,21 @@ def denoise_in_tiles(
     if progress:
         progress(len(cores), len(cores))
     return result, std
+
+
+def _backdrops(plan: Plan, pixels: Pixels, origin: tuple[int, int]) -> list[Backdrop]:
+    """For each channel. The cells keep to the whole image's grid."""
+    top, left = (-start % BACKDROP_CELL for start in origin)
+    aligned = pixels.part(np.s_[top:, left:])
+    if not plan.has_gaps or not aligned.image.size:
+        return [Backdrop(np.zeros((1, 1), np.float32))] * len(plan.channels)
+    sums = []
+    for strip in aligned.strips():
+        values, known = strip.planes()
+        parts = plan.levels.to_planes(values, known), known
+        sums.append([list(map(cell_sums, part)) for part in parts])
+    backdrops = map(Backdrop.of, *np.concatenate(sums, axis=2))
+    return [each._replace(origin=(origin[0] + top, origin[1] + left)) for each in backdrops]
 
 
 def _cuts(length: int, longest: int) -> list[slice]:

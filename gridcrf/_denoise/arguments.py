@@ -1,0 +1,69 @@
+"""The checks of the denoiser's arguments."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcrf._checks import checked_image, checked_integer, checked_number, real_array
+from gridcrf._denoise.classic import ClassicField
+from gridcrf._denoise.inference import Inference
+from gridcrf._denoise.learned import LearnedField
+from gridcrf._denoise.pixels import Pixels
+from gridcrf._denoise.plan import Options
+from gridcrf.solvers._protocol import Solver
+from gridcrf.solvers._registry import checked_solver
+
+_MAX_CHANNELS = 512
+_MAX_STRENGTH = 100
+_NOISES = ("gaussian", "poisson", "impulse", "binary")
+_MODELS = ("learned", "classic")
+
+
+def checked_options(
+    sigma: float | None,
+    noise: str,
+    solver: str | Solver[Any] | None,
+    model: str,
+    strength: float,
+    seed: int,
+) -> Options:
+    inference = Inference(
+        checked_solver("mean-field" if solver is None else solver), checked_integer("seed", seed)
+    )
+    is_classic = _checked_choice("model", model, _MODELS) == "classic"
+    return Options(
+        _checked_choice("noise", noise, _NOISES),
+        None if sigma is None else checked_number("sigma", sigma, low=0),
+        checked_number("strength", strength, low=0, high=_MAX_STRENGTH),
+        ClassicField(inference) if is_classic else LearnedField(inference),
+    )
+
+
+def checked_pixels(image: ArrayLike, mask: ArrayLike | None) -> Pixels:
+    """What a masked array hides is missing too."""
+    array = checked_image(image)
+    channels_last = np.atleast_3d(array)
+    if channels_last.shape[2] > _MAX_CHANNELS:
+        raise ValueError(
+            f"image must have at most {_MAX_CHANNELS} channels, got shape {array.shape}: channels "
+            "come last, and the pages of a stack are denoised one at a time"
+        )
+    missing = np.zeros((1, 1, 1), bool)
+    if mask is not None:
+        given = real_array("mask", mask)
+        if given.shape not in (array.shape, array.shape[:2]):
+            expected = array.shape[:2]
+            raise ValueError(f"mask must have the image's shape {expected}, got {given.shape}")
+        if given.dtype.kind == "f" and not np.all((given == 0) | (given >= 1)):
+            raise ValueError("mask must be True or False at each pixel, got fractions or NaN")
+        missing = np.atleast_3d(given.astype(bool, copy=False))
+    if isinstance(image, np.ma.MaskedArray):
+        missing = missing | np.atleast_3d(np.ma.getmaskarray(image))
+    return Pixels(channels_last, np.broadcast_to(missing, channels_last.shape))
+
+
+def _checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
