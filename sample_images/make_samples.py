@@ -3,15 +3,38 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
+from scipy.interpolate import CubicSpline
 from skimage import data
+
+from gridcrf_apps._files import write_mask
 
 SIGMA = 25
 FLIPPED_SHARE = 0.1
 
+# Model-labelled: (class, radius, (x, y) points on a curve). 1 is the cup and saucer, 2 the table.
+COFFEE_STROKES = [
+    (1, 3, [(235, 50), (205, 85), (250, 140), (320, 150), (370, 100), (345, 52)]),
+    (1, 3, [(150, 115), (105, 170), (96, 235), (145, 318), (235, 364), (330, 365)]),
+    (1, 3, [(400, 330), (455, 260), (452, 190), (417, 130), (410, 82)]),
+    (1, 3, [(225, 265), (300, 240), (365, 280)]),
+    (2, 3, [(30, 30), (70, 95), (40, 190), (45, 290), (100, 345), (165, 385)]),
+    (2, 3, [(130, 60), (175, 30), (215, 10)]),
+    (2, 3, [(400, 25), (480, 70), (530, 170), (520, 290), (440, 372)]),
+]
+
 
 def with_gaussian_noise(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return rng.normal(image, SIGMA).round().clip(0, 255).astype(np.uint8)
+
+
+def strokes(shape: tuple[int, ...], lines: list) -> np.ndarray:
+    sheet = Image.new("L", (shape[1], shape[0]))
+    for label, radius, points in lines:
+        curve = CubicSpline(np.linspace(0, 1, len(points)), points)
+        for centre in curve(np.linspace(0, 1, 1000)).round().tolist():
+            ImageDraw.Draw(sheet).circle(centre, radius, label)
+    return np.asarray(sheet)
 
 
 def main() -> None:
@@ -29,6 +52,8 @@ def main() -> None:
     }
     for name, pixels in samples.items():
         Image.fromarray(pixels).save(Path(__file__).with_name(f"{name}.png"), optimize=True)
+    coffee_strokes = strokes(data.coffee().shape, COFFEE_STROKES)
+    write_mask(Path(__file__).with_name("coffee_strokes.png"), coffee_strokes)
 
 
 if __name__ == "__main__":

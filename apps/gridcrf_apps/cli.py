@@ -11,12 +11,14 @@ import click
 from gridcrf import __version__
 from gridcrf_apps._interrupts import interrupted, stop_on_signals
 from gridcrf_apps._terminal import describe, note
+from gridcrf_apps.commands.compare import compare
 from gridcrf_apps.commands.denoise import denoise
 from gridcrf_apps.commands.refine import refine
 
 COMMANDS = [
     denoise,
     refine,
+    compare,
 ]
 
 

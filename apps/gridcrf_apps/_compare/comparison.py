@@ -1,0 +1,147 @@
+"""`compare`, and the record that it returns."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf import GridCRF, UnsupportedModelError, solve
+from gridcrf._atomic import atomic_write
+from gridcrf._checks import checked_image
+from gridcrf_apps._compare.runs import Choices, Run, named_solvers, run_solver
+from gridcrf_apps._compare.scores import Judge
+from gridcrf_apps._compare.tables import summary, traces_as_csv
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROUNDING = 1e-12  # Of the energy. The same costs, summed in another order, differ by less.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """What `compare` found. Printing it gives the summary table.
+
+    Attributes
+    ----------
+    runs : dict
+        By the solver's name: its `solution`, its `picture` and its `trace`, which is a dict of
+        arrays with the names of the CSV file's columns.
+    skipped : dict
+        By the solver's name, why it cannot take the model.
+    lower_bound : float
+        The best one proved. It is the minimum itself if the lattice is small enough to solve.
+    """
+
+    runs: dict[str, Run]
+    skipped: dict[str, str]
+    lower_bound: float
+    _crf: GridCRF
+    _judge: Judge
+
+    def __repr__(self) -> str:
+        return "\n".join(summary(self.runs, self.skipped, self.lower_bound, self._judge))
+
+    def figure(self, *, title: str | None = None, image: ArrayLike | None = None) -> "Figure":
+        """Draw the traces, and each solver's picture.
+
+        Parameters
+        ----------
+        title
+            Plain text for the top of the figure.
+        image
+            The (H, W) or (H, W, C) input, to show first. By default, each pixel's cheapest label.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            It needs no display: call its ``savefig``, or leave it as the value of a notebook cell.
+        """
+        from gridcrf_apps._compare.figure import draw_comparison
+        from gridcrf_apps._compare.gallery import Gallery
+
+        shown = None if image is None else checked_image(image)
+        gallery = Gallery.of(self._crf, self._judge, self.runs, shown)
+        return draw_comparison(self.runs, list(self.skipped), self.lower_bound, gallery, title)
+
+    def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the traces, with one row for each solver and iteration."""
+        with atomic_write(Path(path)) as stream:
+            stream.write(traces_as_csv(self.runs).encode())
+
+
+def compare(
+    crf: GridCRF,
+    solvers: Choices = None,
+    *,
+    truth: ArrayLike | None = None,
+    levels: ArrayLike | None = None,
+    max_iter: int | None = None,
+    tol: float | None = None,
+    init: ArrayLike | None = None,
+    seed: int = 0,
+    progress: Callable[[int, int], object] | None = None,
+) -> Comparison:
+    """Run solvers on one model, and trace their energy, time and quality.
+
+    Times leave out compilation and tracing. On a small lattice or a chain, the marginals and log Z
+    are also scored against the exact ones.
+
+    Parameters
+    ----------
+    crf : GridCRF
+    solvers : list or dict, optional
+        Names or solver objects, by default all seven. A dict's keys are the names to show.
+    truth : (H, W) array, optional
+        The right labels, negative where unknown, for the pixel error. With `levels`, the clean
+        image, for the PSNR.
+    levels : (K,) array, optional
+        The grey level that each label stands for.
+    max_iter, tol, init, seed
+        As for `gridcrf.solve`. By default, each solver stops by its own rule.
+    progress : callable, optional
+        Called with (done, total) between solvers.
+
+    Raises
+    ------
+    UnsupportedModelError
+        If none of the solvers can take the model.
+    """
+    if not isinstance(crf, GridCRF):
+        raise TypeError(f"crf must be a GridCRF, got {type(crf).__name__}")
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
+    named, judge = named_solvers(solvers), Judge.of(crf, truth, levels)
+    settings = {"max_iter": max_iter, "tol": tol, "init": init, "seed": seed}
+    runs, skipped = {}, {}
+    for done, (name, solver) in enumerate(named.items(), start=1):
+        try:
+            runs[name] = run_solver(crf, solver, judge, settings)
+        except UnsupportedModelError as error:
+            skipped[name] = str(error)
+        if progress:
+            progress(done, len(named))
+    if not runs:
+        raise UnsupportedModelError("; ".join(skipped.values()))
+
+    bound = judge.exact.energy if judge.exact else _best_bound(crf, runs)
+    for run in runs.values():
+        run.trace["gap"] = _gap(run.trace["energy"], bound)
+    return Comparison(runs, skipped, bound, crf, judge)
+
+
+def _best_bound(crf: GridCRF, runs: dict[str, Run]) -> float:
+    bounds = [run.solution.lower_bound for run in runs.values()]
+    if all(bound is None for bound in bounds):
+        bounds = [solve(crf, "trws").lower_bound]
+    return max(bound for bound in bounds if bound is not None)
+
+
+def _gap(energy: NDArray[Any], bound: float) -> NDArray[Any]:
+    if not np.isfinite(bound):
+        return np.full_like(energy, np.inf)
+    return np.where(energy - bound > _ROUNDING * abs(bound), energy - bound, 0)

@@ -1,0 +1,100 @@
+"""Run one solver, and score every iteration."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+from gridcrf import GridCRF, Solution, iterate, solve
+from gridcrf.solvers import Solver
+from gridcrf.solvers._registry import SOLVERS, checked_solver
+from gridcrf_apps._compare.scores import Judge, change_between
+
+Choice = str | Solver[Any]
+Choices = Iterable[Choice] | Mapping[str, Choice] | Choice | None
+
+_SHORT_SECONDS = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """One solver's part in a comparison.
+
+    Attributes
+    ----------
+    solution : Solution
+    picture : (H, W) array
+        Its best guess: the labels or, with marginals, each pixel's most probable label or mean level.
+    trace : dict
+        For each column of the CSV file that applies, an array with a value for each iteration.
+    """
+
+    solution: Solution
+    picture: NDArray[Any] = field(repr=False)
+    trace: dict[str, NDArray[Any]] = field(repr=False)
+
+
+def named_solvers(solvers: Choices) -> dict[str, Solver[Any]]:
+    """Check the solvers, and give each a name of its own."""
+    if solvers is None:
+        solvers = list(SOLVERS)
+    if isinstance(solvers, Mapping):
+        named = {str(name): checked_solver(solver) for name, solver in solvers.items()}
+    else:
+        named, seen = {}, Counter[str]()
+        several = isinstance(solvers, Iterable) and not isinstance(solvers, str)
+        for solver in map(checked_solver, solvers if several else [solvers]):  # type: ignore[arg-type]
+            name = _name(solver)
+            seen[name] += 1
+            named[name if seen[name] == 1 else f"{name} ({seen[name]})"] = solver
+    if not named:
+        raise ValueError(f"solvers must hold at least one of {', '.join(SOLVERS)}, got none")
+    return named
+
+
+def run_solver(crf: GridCRF, solver: Solver[Any], judge: Judge, settings: dict[str, Any]) -> Run:
+    """A rehearsal compiles the kernels.
+
+    The run is repeated if it still needed a new one, or is too short for one timing to be trusted.
+    """
+    solve(crf, solver, **settings | {"max_iter": 1})
+    with event.install_recorder("numba:compiler_lock") as compilations:
+        run = _traced(crf, solver, judge, settings)
+    if compilations.buffer:
+        run = _traced(crf, solver, judge, settings)
+    if run.trace["seconds"][-1] < _SHORT_SECONDS:
+        repeats = (_traced(crf, solver, judge, settings) for _ in range(2))
+        run = min(run, *repeats, key=lambda one: one.trace["seconds"][-1])
+    return run
+
+
+def _traced(crf: GridCRF, solver: Solver[Any], judge: Judge, settings: dict[str, Any]) -> Run:
+    rows, last = [], None
+    for solution in iterate(crf, solver, trace=True, **settings):
+        assert solution.trace
+        row = solution.trace[-1]._asdict()
+        row["residual"] = row["change"]
+        row["change"] = change_between(last, solution) if last else None
+        rows.append(row | judge.scores(solution))
+        last = solution
+    assert last
+    names = {name for row in rows for name, value in row.items() if value is not None}
+    trace = {name: np.array([row.get(name) for row in rows], float) for name in names | {"change"}}
+    trace["iteration"] = np.arange(1, len(rows) + 1)
+    return Run(last, judge.picture(last.labels, last.marginals), trace)
+
+
+def _name(solver: Solver[Any]) -> str:
+    """Such as "gibbs", "gibbs, anneal=100" or the name of a user's class."""
+    name = next((name for name, kind in SOLVERS.items() if type(solver) is kind), None)
+    if name is None or not dataclasses.is_dataclass(solver):
+        return name or type(solver).__name__
+    settings = [(f.name, getattr(solver, f.name), f.default) for f in dataclasses.fields(solver)]
+    return ", ".join(
+        [name, *(f"{key}={value}" for key, value, usual in settings if value != usual)]
+    )

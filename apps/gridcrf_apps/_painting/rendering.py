@@ -1,0 +1,158 @@
+"""Draw a photo, its segmentation and its strokes at the size of a screen.
+
+Every layer is resampled to the screen first, so a frame costs the same for any size of photo.
+Frames are (h, w, 4) RGBA, whose pixels can be moved as single 32-bit words.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from gridcrf._segment import Segmentation
+from gridcrf_apps._files import PALETTE, Mask
+from gridcrf_apps._files.depth import Pixels
+from gridcrf_apps._files.palette import Colour
+from gridcrf_apps._screen import for_screen
+
+Shape = tuple[int, int]
+Box = tuple[int, int, int, int]
+View = Literal["overlay", "uncertainty", "cutout", "photo"]
+
+MAX_CLASS = 65535
+_TINT = 0.38
+_SHOWS_PIXELS = 4  # From this zoom on, pixels are drawn as squares.
+_CHECKER = 10
+_WHITE, _DARK = (np.array([grey] * 3 + [255], np.uint8).view(np.uint32) for grey in (255, 20))
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+class Viewport(NamedTuple):
+    """A frame of `shape`, whose corner is at (`top`, `left`) in an image of shape `extent`.
+
+    In both, pixel (i, j) covers the square from (i, j) to (i + 1, j + 1).
+    """
+
+    extent: Shape
+    shape: Shape
+    top: float
+    left: float
+    zoom: float
+
+    @classmethod
+    def whole(cls, extent: Shape, shape: Shape) -> "Viewport":
+        return cls(extent, shape, 0, 0, max(shape) / max(extent))
+
+    def to_image(self, row: float, column: float) -> tuple[float, float]:
+        return self.top + row / self.zoom, self.left + column / self.zoom
+
+    def to_frame(self, row: float, column: float) -> tuple[float, float]:
+        return (row - self.top) * self.zoom, (column - self.left) * self.zoom
+
+    def sample(self, layer: Pixels, smooth: bool = False) -> Pixels:
+        """Resample a layer that spans the image, at whatever resolution it has."""
+        down, across = (layer.shape[axis] / self.extent[axis] for axis in (0, 1))
+        row, column = self.to_image(0.5, 0.5)
+        matrix = [
+            [across / self.zoom, 0, column * across - 0.5],
+            [0, down / self.zoom, row * down - 0.5],
+        ]
+        flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)
+        return cv2.warpAffine(
+            layer, np.array(matrix), self.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
+        )
+
+
+class Photo:
+    """An image and its halvings, so that any zoom is drawn quickly and without aliasing."""
+
+    def __init__(self, image: Pixels) -> None:
+        self._levels = [cv2.cvtColor(for_screen(image), cv2.COLOR_RGB2RGBA)]
+        while min(self._levels[-1].shape[:2]) > 1:
+            height, width = self._levels[-1].shape[:2]
+            half = width // 2, height // 2
+            self._levels.append(cv2.resize(self._levels[-1], half, interpolation=cv2.INTER_AREA))
+
+    def frame(self, viewport: Viewport) -> Pixels:
+        level = min(max(math.floor(0.3 - math.log2(viewport.zoom)), 0), len(self._levels) - 1)
+        return viewport.sample(self._levels[level], smooth=viewport.zoom < _SHOWS_PIXELS)
+
+
+def colour_table(colours: Mapping[int, Colour]) -> Pixels:
+    """The RGBA colour of every class: as given, or else the one that it has in a mask file."""
+    table = np.full((MAX_CLASS + 1, 4), 255, np.uint8)
+    table[0, :3] = PALETTE[0]
+    table[1:, :3] = np.resize(PALETTE[1:], (MAX_CLASS, 3))
+    for label, colour in colours.items():
+        if 0 < label <= MAX_CLASS:
+            table[label, :3] = colour
+    return table
+
+
+def draw_result(
+    photo: Pixels,
+    viewport: Viewport,
+    result: Segmentation,
+    view: View,
+    table: Pixels,
+    keep: frozenset[int],
+) -> Pixels:
+    """A new frame: `photo`, which is a frame, under one view of `result`."""
+    if view == "photo":
+        return photo.copy()
+    labels = viewport.sample(result.labels)
+    if view == "cutout":
+        rows, columns = (np.arange(side) // _CHECKER % 2 == 0 for side in labels.shape)
+        board = np.where(rows[:, None] ^ columns, np.uint8(235), np.uint8(200))
+        kept = np.isin(labels, list(keep)).view(np.uint8)
+        return cv2.copyTo(photo, kept, cv2.cvtColor(board, cv2.COLOR_GRAY2RGBA))
+    if view == "overlay":
+        tint = _words(table).take(labels)[..., None].view(np.uint8)
+        frame = cv2.addWeighted(photo, 1 - _TINT, tint, _TINT, 0)
+        _words(frame)[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, _CROSS) > 0] = _WHITE
+        return frame
+    # The root brings out mild doubt, which is where a stroke helps when the outline looks settled.
+    doubt = viewport.sample((255 * np.sqrt(result.uncertainty)).astype(np.uint8), smooth=True)
+    heat = cv2.cvtColor(cv2.applyColorMap(doubt, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGBA)
+    grey = cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGBA2GRAY), cv2.COLOR_GRAY2RGBA)
+    return cv2.addWeighted(grey, 0.35, heat, 0.9, 0)
+
+
+def sample_strokes(strokes: Pixels, viewport: Viewport) -> Pixels:
+    """The strokes at the frame's size. Thin ones are widened first, or they would vanish."""
+    width = math.ceil(1 / viewport.zoom)
+    if width > 1:
+        strokes = cv2.dilate(strokes, np.ones((width, width), np.uint8))
+    return viewport.sample(strokes)
+
+
+def draw_strokes(frame: Pixels, strokes: Pixels, table: Pixels) -> None:
+    """Draw strokes of the frame's size, with a dark rim that shows on a photo of their colour."""
+    painted = strokes > 0
+    words = _words(frame)
+    words[cv2.dilate(painted.view(np.uint8), _CROSS).view(bool)] = _DARK
+    words[painted] = _words(table).take(strokes[painted])
+
+
+def draw_box(frame: Pixels, viewport: Viewport, box: tuple[float, float, float, float]) -> None:
+    start, stop = (
+        [round(place) for place in viewport.to_frame(*corner)[::-1]]
+        for corner in (box[:2], box[2:])
+    )
+    cv2.rectangle(frame, start, stop, (20, 20, 20, 255), 3)
+    cv2.rectangle(frame, start, stop, (255, 255, 255, 255), 1)
+
+
+def with_strokes(image: Pixels, strokes: Mask, shape: Shape) -> Pixels:
+    """An RGB picture of `shape`: the image with its strokes."""
+    viewport = Viewport.whole((image.shape[0], image.shape[1]), shape)
+    frame = Photo(image).frame(viewport)
+    shown = sample_strokes(strokes.labels.astype(np.uint16), viewport)
+    draw_strokes(frame, shown, colour_table(strokes.colours))
+    return frame[..., :3]
+
+
+def _words(rgba: Pixels) -> Pixels:
+    return rgba.view(np.uint32)[..., 0]
