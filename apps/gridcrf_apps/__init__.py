@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from gridcrf_apps._before_and_after import before_and_after as before_and_after
     from gridcrf_apps._compare import Comparison as Comparison
     from gridcrf_apps._compare import compare as compare
+    from gridcrf_apps._painting.painter import Painter as Painter
     from gridcrf_apps._quality import image_quality as image_quality
     from gridcrf_apps._samples import sample_path as sample_path
 
 # Imported on first use, so that `gridcrf --help` does not wait for NumPy and matplotlib.
 _HOMES = {
     "Comparison": "_compare",
+    "Painter": "_painting.painter",
     "before_and_after": "_before_and_after",
     "compare": "_compare",
     "image_quality": "_quality",

@@ -14,9 +14,11 @@ from gridcrf_apps._terminal import describe, note
 from gridcrf_apps.commands.compare import compare
 from gridcrf_apps.commands.denoise import denoise
 from gridcrf_apps.commands.refine import refine
+from gridcrf_apps.commands.segment import segment
 
 COMMANDS = [
     denoise,
+    segment,
     refine,
     compare,
 ]

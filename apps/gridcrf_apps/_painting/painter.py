@@ -1,0 +1,285 @@
+"""`Painter`: all that the window does, with no window."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import imagecodecs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridcrf._checks import checked_image, checked_integer, checked_number
+from gridcrf._segment import Preview, Scene, Segmentation
+from gridcrf._segment.marks import _checked_box, _checked_strokes
+from gridcrf._segment.potts import Settings, SolverChoice
+from gridcrf.solvers import Solver
+from gridcrf.solvers._registry import checked_solver
+from gridcrf_apps._files import Picture, read_image
+from gridcrf_apps._files.depth import Pixels
+from gridcrf_apps._files.palette import Colour
+from gridcrf_apps._outputs import CUTOUT_SUFFIXES, MASK_SUFFIXES
+from gridcrf_apps._painting import rendering
+from gridcrf_apps._painting.marks import History, Marks, blank, brush, checked_points
+from gridcrf_apps._painting.rendering import MAX_CLASS, Box, View, Viewport
+from gridcrf_apps._painting.results import write_results
+from gridcrf_apps._painting.stroke_files import read_marks, write_marks
+
+FileName = str | os.PathLike[str]
+
+
+class Painter:
+    """Paint strokes on an image and follow its segmentation, in a notebook or behind any GUI.
+
+    The image's features are computed once, so each stroke is answered quickly. One thread may call
+    `preview`, `segment` and `save` while another goes on painting: each works on the strokes as
+    they were when it began.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) array, or the name of an image file
+    scribbles : (H, W) integers, or the name of a file of strokes, optional
+        Strokes to start from. 0 is unmarked.
+    box, solver, strength, seed
+        As for `gridcrf.segment`, but inside a box is always class 1, and outside it class 2.
+
+    Attributes
+    ----------
+    solver, strength, seed
+        They may be changed at any time.
+    """
+
+    def __init__(
+        self,
+        image: ArrayLike | FileName,
+        scribbles: ArrayLike | FileName | None = None,
+        solver: SolverChoice = None,
+        *,
+        box: ArrayLike | None = None,
+        strength: float = 1.0,
+        seed: int = 0,
+    ) -> None:
+        Settings.checked(solver, strength, seed)
+        self.solver, self.strength, self.seed = solver, strength, seed
+        if isinstance(image, str | os.PathLike):
+            self._picture = read_image(Path(image))
+        else:
+            self._picture = Picture(checked_image(image).copy())
+        self._colours: dict[int, Colour] = {}
+        self._keep: frozenset[int] | None = None
+        self._latest: tuple[object, Preview] | None = None
+        self._history = History(blank(self.shape))
+        if scribbles is not None:
+            self.load(scribbles)
+        if box is not None:
+            self.box = box
+        self._history = History(self._history.marks)
+        self._saved = self._history.marks.serial
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(H, W)."""
+        return self._picture.shape
+
+    @property
+    def scribbles(self) -> Pixels:
+        """The strokes, as a read-only (H, W) array that later strokes do not alter."""
+        return self._history.marks.strokes
+
+    @property
+    def classes(self) -> tuple[int, ...]:
+        """The classes that are marked. A segmentation needs two."""
+        return self._history.marks.classes
+
+    @property
+    def box(self) -> Box | None:
+        """(top, left, bottom, right) around the object, or None. Setting it can be undone."""
+        return self._history.marks.box
+
+    @box.setter
+    def box(self, box: ArrayLike | None) -> None:
+        self._history.record(Marks(self.scribbles, self._clipped(box)))
+
+    @property
+    def keep(self) -> frozenset[int]:
+        """The classes that the cut-out keeps. Until it is set, or once set to None, the lowest."""
+        return frozenset(self.classes[:1] or [1]) if self._keep is None else self._keep
+
+    @keep.setter
+    def keep(self, classes: Iterable[int] | None) -> None:
+        self._keep = (
+            None if classes is None else frozenset(_checked_class("keep", k) for k in classes)
+        )
+
+    @property
+    def unsaved(self) -> bool:
+        """Whether there are marks other than those last saved, loaded or given at the start."""
+        return self._history.marks.serial != self._saved and bool(self.classes)
+
+    def paint(self, points: ArrayLike, label: int, *, radius: float = 4) -> None:
+        """Drag a round brush of class `label` through (row, column) `points`, as one stroke."""
+        self._stroke(points, _checked_class("label", label), radius)
+
+    def erase(self, points: ArrayLike, *, radius: float = 4) -> None:
+        """Like `paint`, but leave the pixels unmarked."""
+        self._stroke(points, 0, radius)
+
+    def clear(self) -> None:
+        """Remove all strokes and the box. It can be undone."""
+        self._history.record(blank(self.shape))
+
+    def undo(self) -> bool:
+        """Take back the last change to the strokes or the box. Return whether there was one."""
+        return self._history.undo()
+
+    def redo(self) -> bool:
+        """Repeat what was last undone. Return whether there was anything."""
+        return self._history.redo()
+
+    def load(self, scribbles: ArrayLike | FileName) -> None:
+        """Replace all marks by an array of strokes, or by a file's strokes and box."""
+        box, colours = None, {}
+        if isinstance(scribbles, str | os.PathLike):
+            found, box = read_marks(Path(scribbles), self.shape)
+            scribbles, colours = found.labels, dict(found.colours)
+        strokes = _checked_strokes(scribbles, self.shape)
+        highest = _checked_class("a class of scribbles", max(int(strokes.max()), 1))
+        self._history.record(
+            Marks(strokes.astype(np.min_scalar_type(highest), "C"), self._clipped(box))
+        )
+        self._colours = {label: colour for label, colour in colours.items() if label}
+        self._saved = self._history.marks.serial
+
+    def preview(self, *, cancelled: Callable[[], bool] | None = None) -> Preview:
+        """Segment at no more than about 640x480 pixels' worth of resolution.
+
+        The result is a `Segmentation` that also has the solver's `energy` and `seconds`. If
+        `solver` is set, `cancelled` is asked before each of its iterations, and a true answer
+        raises `concurrent.futures.CancelledError`.
+        """
+        question = _Question(self._history.marks, self.solver, self.strength, self.seed)
+        latest, solver = self._latest, question.solver
+        if latest and latest[0] == question:
+            return latest[1]
+        if cancelled and solver is not None:
+            solver = _Cancellable(checked_solver(solver), cancelled)
+        marks, _, strength, seed = question
+        found = self._scene.preview(
+            marks.strokes, solver, box=marks.box, strength=strength, seed=seed
+        )
+        self._latest = question, found
+        return found
+
+    def segment(self) -> Segmentation:
+        """Segment at full size, as `gridcrf.segment` does."""
+        return self._segment(self._history.marks)
+
+    def picture(self, view: View = "overlay") -> Pixels:
+        """Return 8-bit RGB at the preview's size: "overlay", "uncertainty", "cutout" or "photo"."""
+        if view not in get_args(View):
+            raise ValueError(f"view must be one of {', '.join(get_args(View))}, got {view!r}")
+        viewport = Viewport.whole(self.shape, self._scene.preview_shape)
+        frame, table = self._photo.frame(viewport), rendering.colour_table(self._colours)
+        if len(self.classes) > 1:
+            frame = rendering.draw_result(frame, viewport, self.preview(), view, table, self.keep)
+        if view != "cutout":
+            rendering.draw_strokes(frame, rendering.sample_strokes(self.scribbles, viewport), table)
+            if self.box:
+                rendering.draw_box(frame, viewport, self.box)
+        return np.ascontiguousarray(frame[..., :3])
+
+    def save(
+        self,
+        *,
+        mask: FileName | None = None,
+        cutout: FileName | None = None,
+        strokes: FileName | None = None,
+    ) -> list[str]:
+        """Write any of the full-size mask, the transparent cut-out, and the strokes with the box.
+
+        Files of these names are replaced. The strokes, a PNG, are written first, so that no
+        failure of the rest can lose them. Returns a note on each conversion that a format needed.
+        """
+        paths = [
+            _checked_path("mask", mask, MASK_SUFFIXES),
+            _checked_path("cutout", cutout, CUTOUT_SUFFIXES),
+            _checked_path("strokes", strokes, (".png",)),
+        ]
+        files = [path.resolve() for path in paths if path]
+        if not files or len(set(files)) < len(files):
+            raise ValueError("save needs a file for mask, cutout or strokes, and another for each")
+        marks, keep = self._history.marks, self.keep
+        if paths[2]:
+            write_marks(paths[2], marks, self._colours)
+            self._saved = marks.serial
+        if not (mask or cutout):
+            return []
+        return write_results(
+            self._picture, self._segment(marks).labels, self._colours, keep, *paths[:2]
+        )
+
+    def _repr_png_(self) -> bytes:
+        return bytes(imagecodecs.png_encode(self.picture()))
+
+    @cached_property
+    def _scene(self) -> Scene:
+        return Scene(self._picture.pixels)
+
+    @cached_property
+    def _photo(self) -> rendering.Photo:
+        return rendering.Photo(self._picture.pixels)
+
+    def _segment(self, marks: Marks) -> Segmentation:
+        return self._scene.segment(
+            marks.strokes, self.solver, box=marks.box, strength=self.strength, seed=self.seed
+        )
+
+    def _clipped(self, box: ArrayLike | None) -> Box | None:
+        return None if box is None else _checked_box(box, self.shape)[:]
+
+    def _stroke(self, points: ArrayLike, label: int, radius: float) -> None:
+        strokes = self.scribbles.astype(
+            np.promote_types(self.scribbles.dtype, np.min_scalar_type(label))
+        )
+        brush(strokes, checked_points(points), label, checked_number("radius", radius, low=0))
+        self._history.record(Marks(strokes, self.box))
+
+
+class _Question(NamedTuple):
+    marks: Marks
+    solver: SolverChoice
+    strength: float
+    seed: int
+
+
+class _Cancellable:
+    """A solver that gives up when its answer is no longer wanted."""
+
+    def __init__(self, solver: Solver[Any], cancelled: Callable[[], bool]) -> None:
+        self._solver, self._cancelled = solver, cancelled
+        self.start, self.result = solver.start, solver.result
+
+    def step(self, state: Any) -> float:
+        if self._cancelled():
+            raise CancelledError
+        return self._solver.step(state)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._solver, name)
+
+
+def _checked_class(name: str, label: object) -> int:
+    number = checked_integer(name, label, low=1)
+    if number > MAX_CLASS:
+        raise ValueError(f"{name} must be at most {MAX_CLASS}, got {number}")
+    return number
+
+
+def _checked_path(name: str, file: FileName | None, suffixes: tuple[str, ...]) -> Path | None:
+    if file is not None and Path(file).suffix.lower() not in suffixes:
+        raise ValueError(
+            f"{name} must be a file name that ends in {', '.join(suffixes)}, got {file}"
+        )
+    return None if file is None else Path(file)

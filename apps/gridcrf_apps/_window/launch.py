@@ -1,0 +1,84 @@
+"""Open the window on the user's screen, and keep it up until it is closed."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import matplotlib
+from matplotlib import pyplot
+from matplotlib.figure import Figure
+
+from gridcrf_apps._painting.painter import Painter
+from gridcrf_apps._terminal import printable
+from gridcrf_apps._window.controls import DPI
+from gridcrf_apps._window.files import Files
+from gridcrf_apps._window.window import Window
+
+_INCHES = 11.6, 6.7
+_TICK_MILLISECONDS = 8
+# Numba's compiler is Python. By default it would keep the interpreter for 5 ms each time that the
+# window lets go of it, which happens dozens of times in a frame.
+_SWITCH_SECONDS = 1e-4
+_STOP_SIGNALS = [
+    number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+]
+
+
+def open_window(painter: Painter, title: str, files: Files, overwrite: bool) -> None:
+    """Raise KeyboardInterrupt if a signal closed it, once the strokes are safe."""
+    with matplotlib.style.context("default"), matplotlib.rc_context({"toolbar": "None"}):
+        figure = _new_figure(f"gridcrf: {printable(title)}")
+        window, signals = Window(figure, painter, files, overwrite), []
+
+        def tick() -> None:
+            if window.editor.closing or signals:
+                timer.stop()
+                pyplot.close(figure)
+            else:
+                window.tick()
+
+        timer = figure.canvas.new_timer(_TICK_MILLISECONDS, [(tick, (), {})])
+        timer.start()
+        try:
+            with _responsive(signals.append):
+                pyplot.show(block=True)
+        finally:
+            window.finish_gesture()
+            window.editor.finish()
+    if signals:
+        raise KeyboardInterrupt
+
+
+def _new_figure(title: str) -> Figure:
+    try:
+        figure = pyplot.figure(title, _INCHES, DPI)
+    except ImportError:  # The backend that the user's settings name cannot start.
+        figure = Figure()
+    manager = figure.canvas.manager
+    if manager is None or figure.canvas.required_interactive_framework is None:
+        pyplot.close(figure)
+        raise OSError(
+            "cannot open the window: there is no display, or Python has no GUI toolkit such as "
+            "tkinter. To segment without one, pass --scribbles FILE or --box T,L,B,R"
+        )
+    if manager.key_press_handler_id is not None:
+        figure.canvas.mpl_disconnect(manager.key_press_handler_id)
+    return figure
+
+
+@contextmanager
+def _responsive(on_signal: Callable[[int], None]) -> Iterator[None]:
+    """Signals are only noted, because GUI toolkits swallow an exception raised in a callback."""
+    interval = sys.getswitchinterval()
+    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    for number, handler in handlers.items():
+        if handler != signal.SIG_IGN:
+            signal.signal(number, lambda received, _frame: on_signal(received))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(interval)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)

@@ -1,0 +1,202 @@
+"""The controls down the side of the window and along its foot, with their keys."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from matplotlib.figure import Figure
+
+from gridcrf_apps._options import SOLVER_NAMES
+from gridcrf_apps._painting.rendering import View
+from gridcrf_apps._window.controls import (
+    BUTTON,
+    FAINT,
+    Action,
+    Button,
+    Control,
+    Heading,
+    Label,
+    Place,
+    Setting,
+    Slider,
+    Swatch,
+)
+from gridcrf_apps._window.editor import SLOTS, Editor
+from gridcrf_apps._window.stage import Tool
+
+SIDE_WIDTH, FOOT_HEIGHT = 264, 52
+ZOOM_STEP = 1.25
+
+_PADDING = 12
+_BEYOND = 10_000  # Wider and higher than any screen.
+_BRUSH_SIZES = (1, 2, 3, 4, 6, 8, 10, 14, 18, 24, 32, 44, 60, 80)
+_STRENGTHS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10)
+_SOLVERS = (None, *reversed(SOLVER_NAMES))
+_ARROWS = {"left": (-0.2, 0), "right": (0.2, 0), "up": (0, 0.2), "down": (0, -0.2)}
+
+
+class Panel:
+    """`controls` lists backgrounds before what lies on them. `keys` maps a key to what it does."""
+
+    def __init__(self, figure: Figure, editor: Editor) -> None:
+        self._figure, self._editor, self._top = figure, editor, 4.0
+        self.keys: dict[str, Callable[[], object]] = {}
+        self.controls = [
+            *self._foot(),
+            Control(figure, Place(0, 0, SIDE_WIDTH, _BEYOND)),
+            *self._painting(),
+            *self._solving(),
+            *self._viewing(),
+            *self._filing(),
+        ]
+
+    def _painting(self) -> Iterator[Control]:
+        editor, stage, painter = self._editor, self._editor.stage, self._editor.painter
+
+        def tool(name: Tool, key: str) -> Action:
+            choose = partial(editor.choose_tool, name)
+            return Action(name.capitalize(), (key,), choose, lambda: stage.tool == name)
+
+        yield from self._heading("PAINT", "classes: keys 1\N{EN DASH}9")
+        for slot, place in enumerate(self._row(29).split(SLOTS, gap=0)):
+            yield self._class_swatch(slot, place)
+        yield from self._buttons(tool("brush", "b"), tool("erase", "e"))
+        yield from self._buttons(tool("box", "x"), tool("pan", "h"))
+        yield self._slider(
+            Setting(
+                "Brush size",
+                " px",
+                ("[", "]"),
+                _BRUSH_SIZES,
+                lambda: stage.brush_size,
+                editor.choose_size,
+            )
+        )
+        undo, redo, clear = map(editor.changing, (painter.undo, painter.redo, painter.clear))
+        yield from self._buttons(
+            Action(
+                "Undo", ("z", "ctrl+z", "cmd+z"), undo, enabled=lambda: bool(painter._history.past)
+            ),
+            Action(
+                "Redo",
+                ("y", "ctrl+y", "ctrl+Z", "cmd+Z"),
+                redo,
+                enabled=lambda: bool(painter._history.future),
+            ),
+            Action("Clear", ("c",), clear, enabled=lambda: bool(painter.classes)),
+        )
+
+    def _solving(self) -> Iterator[Control]:
+        editor, painter = self._editor, self._editor.painter
+
+        def solver(name: str | None) -> Action:
+            choose = partial(editor.choose_solver, name)
+            return Action(name or "default", (), choose, lambda: painter.solver == name)
+
+        following = dict(zip(_SOLVERS, (*_SOLVERS[1:], None), strict=True))
+        self.keys["n"] = lambda: editor.choose_solver(following.get(painter.solver))  # type: ignore[arg-type]
+        yield from self._heading("SOLVER", "next: key N")
+        for pair in zip(_SOLVERS[::2], _SOLVERS[1::2], strict=True):
+            yield from self._buttons(*map(solver, pair), height=23)
+        yield self._slider(
+            Setting(
+                "Smoothness",
+                "",
+                ("<", ">"),
+                _STRENGTHS,
+                lambda: painter.strength,
+                editor.choose_strength,
+            )
+        )
+        self.keys |= {",": self.keys["<"], ".": self.keys[">"]}
+
+    def _viewing(self) -> Iterator[Control]:
+        editor, stage = self._editor, self._editor.stage
+
+        def view(name: str, kind: View, key: str) -> Action:
+            return Action(
+                name, (key,), partial(editor.toggle_view, kind), lambda: stage.view == kind
+            )
+
+        self.keys |= {key: partial(stage.shift, *step) for key, step in _ARROWS.items()}
+        yield from self._heading("VIEW", "wheel zooms, right button pans")
+        yield from self._buttons(
+            view("Overlay", "overlay", "o"), view("Uncertainty", "uncertainty", "u")
+        )
+        yield from self._buttons(view("Cut-out", "cutout", "t"), view("Photo", "photo", "p"))
+        yield from self._buttons(
+            Action("Larger", ("+", "="), partial(stage.magnify, ZOOM_STEP**2)),
+            Action("Smaller", ("-",), partial(stage.magnify, ZOOM_STEP**-2)),
+            Action("Fit", ("f", "0"), partial(stage.magnify, 0)),
+        )
+
+    def _filing(self) -> Iterator[Control]:
+        editor, painter = self._editor, self._editor.painter
+        self.keys["k"] = lambda: editor.toggle_kept(editor.stage.label)
+        yield from self._heading("CLASSES IN THE CUT-OUT", "key K")
+        for slot, place in enumerate(self._row(24).split(SLOTS, gap=0)):
+            yield self._kept_swatch(slot, place)
+        yield from self._heading("FILES", "mask, cut-out and strokes")
+        yield from self._buttons(
+            Action(
+                "Save", ("s", "ctrl+s", "cmd+s"), editor.save, enabled=lambda: bool(painter.classes)
+            ),
+            Action("Reload", ("r",), editor.reopen),
+            Action("Quit", ("q", "ctrl+q", "ctrl+w", "cmd+w"), editor.quit),
+        )
+
+    def _foot(self) -> Iterator[Control]:
+        def line(top: float) -> Place:
+            return Place(SIDE_WIDTH + _PADDING, top, _BEYOND, 22, anchor=(0, 0))
+
+        yield Control(self._figure, Place(0, -FOOT_HEIGHT, _BEYOND, FOOT_HEIGHT, anchor=(0, 0)))
+        yield Label(self._figure, line(4 - FOOT_HEIGHT), self._editor.status, size=9.5)
+        yield Label(self._figure, line(26 - FOOT_HEIGHT), lambda: (self._editor.measures(), FAINT))
+
+    def _class_swatch(self, slot: int, place: Place) -> Swatch:
+        editor = self._editor
+        action = Action(
+            "",
+            (str(slot + 1),),
+            partial(editor.choose_class, slot),
+            lambda: editor.stage.label == editor.slots[slot],
+        )
+        return Swatch(
+            self._figure,
+            place,
+            self._bound(action),
+            lambda: (str(editor.slots[slot]), self._colour(slot)),
+        )
+
+    def _kept_swatch(self, slot: int, place: Place) -> Swatch:
+        editor = self._editor
+
+        def look() -> tuple[str, str]:
+            kept = editor.slots[slot] in editor.painter.keep
+            return ("\N{CHECK MARK}", self._colour(slot)) if kept else ("", BUTTON)
+
+        action = Action("", (), lambda: editor.toggle_kept(editor.slots[slot]))
+        return Swatch(self._figure, place, action, look)
+
+    def _colour(self, slot: int) -> str:
+        return "#" + bytes(self._editor.stage.colours[self._editor.slots[slot], :3]).hex()
+
+    def _row(self, height: float) -> Place:
+        self._top += height + 4
+        return Place(_PADDING, self._top - height - 4, SIDE_WIDTH - 2 * _PADDING, height)
+
+    def _heading(self, title: str, hint: str) -> Iterator[Control]:
+        self._top += 8
+        yield Heading(self._figure, self._row(17), title, hint)
+
+    def _buttons(self, *actions: Action, height: float = 26) -> Iterator[Control]:
+        for action, place in zip(actions, self._row(height).split(len(actions)), strict=True):
+            yield Button(self._figure, place, self._bound(action))
+
+    def _slider(self, setting: Setting) -> Slider:
+        self.keys[setting.keys[0]] = lambda: setting.move_to(setting.nearest() - 1)
+        self.keys[setting.keys[1]] = lambda: setting.move_to(setting.nearest() + 1)
+        return Slider(self._figure, self._row(39), setting)
+
+    def _bound(self, action: Action) -> Action:
+        self.keys |= dict.fromkeys(action.keys, action.attempt)
+        return action
