@@ -70,5 +70,5 @@ def require_memory(size: float, what: str) -> None:
     if size > limit * 2**30:
         raise ValueError(
             f"{what} needs {size / 2**30:.3g} GiB of memory, and the limit is {limit:g} GiB: use "
-            f"fewer pixels or labels, work in tiles, or raise the limit by setting {_MEMORY_VARIABLE}"
+            f"fewer pixels or labels, work in tiles, or raise it by setting {_MEMORY_VARIABLE}"
         )

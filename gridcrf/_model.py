@@ -80,8 +80,9 @@ class GridCRF:
         """E(labels) for (H, W) integers from 0 to K - 1, summed in float64."""
         labels = checked_labels(self, labels, "labels")
         costs, by_row = edge_costs(self), np.empty(self.shape[0])
+        is_free = isinstance(self.pairwise, DistanceTerm)
         parallel_map(
-            lambda band: _row_energies(self.unary, costs, labels, *band, by_row),
+            lambda band: _row_energies(self.unary, costs, is_free, labels, *band, by_row),
             row_bands(self.shape[0], 4 * self.shape[1]),
         )
         with np.errstate(over="ignore"):
@@ -163,6 +164,7 @@ def pair_cost(costs: EdgeCosts, edge: tuple[int, int, int], a: int, b: int) -> f
 def _row_energies(
     unary: NDArray[Any],
     costs: EdgeCosts,
+    agreement_is_free: bool,
     labels: NDArray[np.int32],
     start: int,
     stop: int,
@@ -176,8 +178,11 @@ def _row_energies(
         for d in range(len(costs[0])):
             dy, dx = OFFSETS[d]
             if y + dy < height:
-                for x in range(max(0, -dx), width - max(0, dx)):
-                    total += pair_cost(costs, (d, y, x), labels[y, x], labels[y + dy, x + dx])
+                first = max(0, -dx)
+                here, there = labels[y, first : width - max(0, dx)], labels[y + dy, first + dx :]
+                for i in range(len(here)):
+                    if here[i] != there[i] or not agreement_is_free:
+                        total += pair_cost(costs, (d, y, first + i), here[i], there[i])
         out[y] = total
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._engine.edge import Edge, Four
+from gridcrf._engine.edge import BaseTerm, Edge, Four
 from gridcrf._engine.jit import Stateless, inline, inline_methods
 from gridcrf._engine.parabolas import lowest_parabola
 from gridcrf._engine.semirings import PROBABILITIES, Semiring, total
@@ -18,7 +18,7 @@ from gridcrf._engine.tiles import add, copy
 _WIDEST_BAND = 24  # the reach beyond which `lowest_parabola` is faster
 
 
-class _Symmetric:
+class _Symmetric(BaseTerm):
     def collect(
         self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors
     ) -> None:
@@ -40,15 +40,24 @@ class PottsTerm(_Symmetric, Stateless):
     def convolve(
         self, ring: Semiring, edge: Edge, values: Vectors, out: Vectors, spare: Vectors
     ) -> None:
-        change = ring.from_cost(edge.weight)
-        stay = ring.minus(ring.from_cost(full_like(change, 0.0)), change)
+        change, stay = _change_and_stay(ring, edge)
         from_anywhere = ring.times(total(ring, values), change)
         for k in range(len(out)):
             out[k] = ring.plus(ring.times(values[k], stay), from_anywhere)
 
-    def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
-        for k in range(len(cost)):
-            cost[k] += where(labels != k, edge.weight, 0.0)
+    def message(
+        self, ring: Semiring, edge: Edge, values: Vectors, out: Vectors, spare: Vectors
+    ) -> tuple[Vectors, Vector, Vector]:
+        change, stay = _change_and_stay(ring, edge)
+        mass = peak = values[0]
+        for k in range(1, len(values)):
+            mass, peak = ring.plus(mass, values[k]), ring.better(peak, values[k])
+        from_anywhere = ring.times(mass, change)
+        scale = ring.inverse(ring.plus(ring.times(peak, stay), from_anywhere))
+        return values, ring.times(stay, scale), ring.times(from_anywhere, scale)
+
+    def given(self, edge: Edge, a: int, labels: Vector) -> Vector:
+        return where(labels != a, edge.weight, 0.0)
 
     def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         mass = total(PROBABILITIES, blend)
@@ -68,9 +77,8 @@ class LinearTerm(_Symmetric, _Shape):
             for upwards in (True, False):
                 _add_geometric(ring, self, edge.weight, values, out, spare[0], upwards)
 
-    def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
-        for k in range(len(cost)):
-            cost[k] += edge.weight * minimum(abs(labels - k), self.cap)
+    def given(self, edge: Edge, a: int, labels: Vector) -> Vector:
+        return edge.weight * minimum(abs(labels - a), self.cap)
 
     def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         count, nothing = len(cost), full_like(blend[0], 0.0)
@@ -104,10 +112,8 @@ class QuadraticTerm(_Symmetric, _Shape):
                 spare[1, d] = ring.minus(ring.from_cost(edge.weight * (d * d)), capped)
             _band(ring, self.reach, from_anywhere, values, out, spare)
 
-    def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
-        for k in range(len(cost)):
-            distance = labels - k
-            cost[k] += edge.weight * minimum(distance * distance, self.cap)
+    def given(self, edge: Edge, a: int, labels: Vector) -> Vector:
+        return edge.weight * minimum((labels - a) * (labels - a), self.cap)
 
     def expect(self, blend: Vectors, base: Vectors, cost: Vectors, spare: Vectors) -> None:
         mass = total(PROBABILITIES, blend)
@@ -118,6 +124,13 @@ class QuadraticTerm(_Symmetric, _Shape):
                 spare[1, d] = full_like(mass, d * d - self.cap)
             _band(PROBABILITIES, self.reach, mass * self.cap, blend, cost, spare)
             add(cost, base, cost)
+
+
+@inline
+def _change_and_stay(ring: Semiring, edge: Edge) -> tuple[Vector, Vector]:
+    """A Potts table is `change` everywhere, plus `stay` on the diagonal."""
+    change = ring.from_cost(edge.weight)
+    return change, ring.minus(ring.from_cost(full_like(change, 0.0)), change)
 
 
 @inline

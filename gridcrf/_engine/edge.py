@@ -1,8 +1,14 @@
-"""The 16 edges that leave a site in one direction."""
+"""The 16 edges that leave a site in one direction, and what every pairwise term does with them."""
 
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from gridcrf._engine.simd import Vector
+import numpy as np
+
+from gridcrf._engine.semirings import Semiring, best
+from gridcrf._engine.simd import Vector, Vectors, full_like
+
+T = TypeVar("T")
+Four: TypeAlias = tuple[T, T, T, T]
 
 
 class Edge(NamedTuple):
@@ -17,5 +23,16 @@ class Edge(NamedTuple):
     x: int
 
 
-T = TypeVar("T")
-Four: TypeAlias = tuple[T, T, T, T]
+class BaseTerm:
+    """The operations of `terms` that follow from the others."""
+
+    def add_given(self: Any, edge: Edge, labels: Vector, cost: Vectors) -> None:
+        for a in range(len(cost)):
+            cost[a] += self.given(edge, a, labels)
+
+    def message(
+        self: Any, ring: Semiring, edge: Edge, values: Vectors, out: Vectors, spare: Vectors
+    ) -> tuple[Vectors, Vector, Vector]:
+        self.convolve(ring, edge, values, out, spare)
+        nothing = ring.from_cost(full_like(edge.weight, np.inf))
+        return out, ring.inverse(best(ring, out)), nothing

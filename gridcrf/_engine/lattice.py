@@ -15,11 +15,11 @@ from numpy.typing import DTypeLike, NDArray
 from gridcrf._checks import require_memory
 from gridcrf._engine.edge import Edge, Four
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
-from gridcrf._engine.simd import LANES, Vectors, aligned_zeros, vectors
+from gridcrf._engine.simd import LANES, Vector, Vectors, aligned_zeros, vectors
 from gridcrf._engine.stripes import Stripes, refresh_ghost
 from gridcrf._engine.terms import Term, pack_edges, spare_shape
 from gridcrf._engine.threads import bands, parallel_map
-from gridcrf._engine.tiles import argmin, copy
+from gridcrf._engine.tiles import argmin
 from gridcrf._model import OFFSETS, GridCRF
 
 _TILES = 10  # one for each of 8 sides, and two more
@@ -53,10 +53,22 @@ class Sites(NamedTuple):
             state[self.neighbour(y, x, first + 3)],
         )
 
+    def four_labels(self, labels: Vectors, y: int, x: int, first: int) -> Four[Vector]:
+        a, b, c, d = self.four_neighbours(labels, y, x, first)
+        return a[0], b[0], c[0], d[0]
+
     def edge_at(self, y: int, x: int, side: int) -> Edge:
         if side & 1:
             y, x = self.neighbour(y, x, side)
         return Edge(vectors(self.weights)[y, x, side >> 1], side, y, x)
+
+    def four_edges(self, y: int, x: int, first: int) -> Four[Edge]:
+        return (
+            self.edge_at(y, x, first),
+            self.edge_at(y, x, first + 1),
+            self.edge_at(y, x, first + 2),
+            self.edge_at(y, x, first + 3),
+        )
 
     def comes_earlier(self, y: int, x: int, side: int) -> bool:
         """Whether a sweep reaches the neighbour on this side before it reaches the site."""
@@ -143,10 +155,15 @@ def _even_then_odd(indices: NDArray[np.intp]) -> NDArray[np.intp]:
 @inline
 def conditional_costs(sites: Sites, labels: Vectors, y: int, x: int, cost: Vectors) -> None:
     """The cost of each label at a site, given the labels of its neighbours."""
-    copy(sites.unary_at(y, x), cost)
-    for side in range(sites.n_sides()):
-        theirs = labels[sites.neighbour(y, x, side)][0]
-        sites.term.add_given(sites.edge_at(y, x, side), theirs, cost)
+    so_far = sites.unary_at(y, x)
+    for first in range(0, sites.n_sides(), 4):
+        edges, theirs = sites.four_edges(y, x, first), sites.four_labels(labels, y, x, first)
+        for k in range(len(cost)):
+            total = so_far[k]
+            for i in range(4):
+                total += sites.term.given(edges[i], k, theirs[i])
+            cost[k] = total
+        so_far = cost
 
 
 @lean_kernel

@@ -9,10 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._engine.activity import Activity
+from gridcrf._engine.edge import Four
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites
-from gridcrf._engine.semirings import Semiring, best
-from gridcrf._engine.simd import LANES, Vector, Vectors, full_like, maximum, vectors, where
+from gridcrf._engine.semirings import Semiring
+from gridcrf._engine.simd import (
+    LANES,
+    Vectors,
+    full_like,
+    lane_max,
+    maximum,
+    prefetch,
+    vectors,
+    where,
+)
 from gridcrf._engine.stripes import refresh_ghost
 
 # Tiles 0 to 7 of a share hold the cavities: a site's belief without the message from each side.
@@ -21,6 +32,7 @@ OUTGOING, SPARE_TILE = 8, 9
 _ROUNDING = 1e-6
 # How much `init` favours its labels. Certainty would make propagation as short-sighted as ICM.
 _HINT = 1.0
+_ROWS_AHEAD = 3
 
 
 @inline_methods
@@ -32,6 +44,10 @@ class Messages(NamedTuple):
 
     def incoming(self, sites: Sites, y: int, x: int, side: int) -> Vectors:
         return vectors(self.sent)[sites.neighbour(y, x, side)][side ^ 1]
+
+    def four_incoming(self, sites: Sites, y: int, x: int, first: int) -> Four[Vectors]:
+        a, b, c, d = sites.four_neighbours(vectors(self.sent), y, x, first)
+        return a[first + 1], b[first], c[first + 3], d[first + 2]
 
 
 def start_messages(
@@ -55,12 +71,12 @@ def find_cavities(sites: Sites, messages: Messages, y: int, x: int, tiles: Vecto
     for first in range(0, sites.n_sides(), 4):
         base = unary
         if sites.n_sides() == 8:
-            a, b, c, d = _four_incoming(sites, messages, y, x, 4 - first)
+            a, b, c, d = messages.four_incoming(sites, y, x, 4 - first)
             base = tiles[SPARE_TILE]
             for k in range(len(base)):
                 others = ring.times(ring.times(a[k], b[k]), ring.times(c[k], d[k]))
                 base[k] = ring.times(unary[k], others)
-        a, b, c, d = _four_incoming(sites, messages, y, x, first)
+        a, b, c, d = messages.four_incoming(sites, y, x, first)
         for k in range(len(base)):
             with_ab = ring.times(base[k], ring.times(a[k], b[k]))
             with_cd = ring.times(base[k], ring.times(c[k], d[k]))
@@ -76,33 +92,34 @@ def find_cavities(sites: Sites, messages: Messages, y: int, x: int, tiles: Vecto
 
 
 @inline
-def _four_incoming(
-    sites: Sites, messages: Messages, y: int, x: int, first: int
-) -> tuple[Vectors, Vectors, Vectors, Vectors]:
-    return (
-        messages.incoming(sites, y, x, first),
-        messages.incoming(sites, y, x, first + 1),
-        messages.incoming(sites, y, x, first + 2),
-        messages.incoming(sites, y, x, first + 3),
-    )
+def update(
+    sites: Sites, share: Share, messages: Messages, activity: Activity, y: int, x: int
+) -> float:
+    """Renew the messages that a site sends, and return the largest change."""
+    find_cavities(sites, messages, y, x, vectors(share.tiles))
+    change = _send(sites, share, messages, y, x)
+    activity.record(y, x, change > 0)
+    return change
 
 
 @inline
-def send(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> Vector:
+def _send(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> float:
     """Turn the cavities in the share's tiles into messages, and return the largest change."""
-    ring, tiles = messages.ring, vectors(share.tiles)
-    outgoing = tiles[OUTGOING]
-    change = full_like(outgoing[0], 0.0)
+    ring, tiles, spare = messages.ring, vectors(share.tiles), vectors(share.spare)
+    unary, change = sites.unary_at(y, x), full_like(tiles[0, 0], 0.0)
+    # Asking for later rows bit by bit, amid the arithmetic, hides most of the wait for memory.
+    ahead = _ROWS_AHEAD * messages.sent.shape[1] * len(unary)
     for side in range(sites.n_sides()):
         edge, message = sites.edge_at(y, x, side), vectors(messages.sent)[y, x, side]
-        sites.term.convolve(ring, edge, tiles[side], outgoing, vectors(share.spare))
-        scale = ring.inverse(best(ring, outgoing))
+        values, scale, floor = sites.term.message(ring, edge, tiles[side], tiles[OUTGOING], spare)
         for k in range(len(message)):
-            new, old = ring.times(outgoing[k], scale), message[k]
+            prefetch(message, k + ahead * sites.n_sides())
+            prefetch(unary, k + ahead)
+            new, old = ring.plus(ring.times(values[k], scale), floor), message[k]
             change = maximum(abs(new - old) - _ROUNDING * new, change)
             message[k] = (1 - messages.damping) * new + messages.damping * old
     refresh_ghost(vectors(messages.flat), y, x)
-    return change
+    return lane_max(change)
 
 
 @lean_kernel
@@ -126,4 +143,4 @@ def _send_labels(sites: Sites, share: Share, messages: Messages, labels: NDArray
                 for k in range(len(tiles[side])):
                     hint = where(label == k, full_like(label, 0.0), _HINT)
                     tiles[side, k] = messages.ring.from_cost(hint)
-            send(sites, share, messages, y, x)
+            _send(sites, share, messages, y, x)

@@ -94,6 +94,10 @@ def lane_max(a: Vector) -> float:  # type: ignore[empty-body]
     """The greatest lane."""
 
 
+def any_lane(condition: Vector) -> bool:  # type: ignore[empty-body]
+    """Whether the condition holds in some lane."""
+
+
 def shift_up(a: Vector, rest: Vector) -> Vector:
     """Lane i takes a[i - 1]. The first lane keeps its value in `rest`."""
 
@@ -202,6 +206,11 @@ def _emit_power_of_two(builder: Any, exponent: Any) -> Any:
     return builder.bitcast(shifted, exponent.type)
 
 
+def _emit_any_lane(builder: Any, condition: Any) -> Any:
+    bits = builder.bitcast(condition, ir.IntType(LANES))
+    return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+
 def _emit_binary_exponent(builder: Any, a: Any) -> Any:
     bits, mantissa, bias = _float_format(a)
     biased = builder.lshr(builder.bitcast(a, bits), bits([mantissa] * LANES))
@@ -235,6 +244,7 @@ _define_unary(power_of_two, _emit_power_of_two)
 _define_unary(binary_exponent, _emit_binary_exponent)
 _define_unary(lane_sum, _reduction(_arithmetic("fadd")), lambda _: types.float64)
 _define_unary(lane_max, _reduction(_extreme(">")), lambda _: types.float64)
+_define_unary(any_lane, _emit_any_lane, lambda _: types.boolean)
 
 
 @instruction(where, lambda _, a, b: _vector_among(a, b), VectorType, types.Type, types.Type)
@@ -312,5 +322,5 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     for offset in range(0, LANES * signature.args[0].dtype.bitwidth // 8, 64):
         line = builder.gep(builder.bitcast(first, cgutils.voidptr_t), [_INT32(offset)])
-        builder.call(function, [line, _INT32(0), _INT32(3), _INT32(1)])  # read, keep, data
+        builder.call(function, [line, _INT32(0), _INT32(2), _INT32(1)])  # read, level 2, data
     return context.get_dummy_value()

@@ -8,22 +8,29 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gridcrf._engine.edge import Edge, Four
+from gridcrf._engine.edge import BaseTerm, Edge, Four
 from gridcrf._engine.jit import inline, inline_methods
 from gridcrf._engine.semirings import Semiring, total
 from gridcrf._engine.simd import Vector, Vectors, full_like, gather, minimum, vectors, where
 from gridcrf._engine.tiles import add
 
 
-@inline_methods
-class SharedTables(NamedTuple):
-    """One table for each side, with this end's label as its row."""
-
+class _Shared(NamedTuple):
     costs: NDArray[Any]
     factors: NDArray[Any]  # exp(-costs)
     ceiling: float
     is_weighted: bool  # some weight is neither 0 nor 1
     is_bounded: bool  # no cost reaches the ceiling
+
+
+class _ByEdge(NamedTuple):
+    costs: NDArray[Any]
+    ceiling: float
+
+
+@inline_methods
+class SharedTables(BaseTerm, _Shared):
+    """One table for each side, with this end's label as its row."""
 
     def entry(self, edge: Edge, a: int, b: int) -> Vector:
         return _weighted(self, edge, self.costs[edge.side, a, b])
@@ -38,9 +45,8 @@ class SharedTables(NamedTuple):
             for b in range(len(out)):
                 out[b] = where(edge.weight == 0, mass, _row_times(factors[b], values))
 
-    def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
-        for a in range(len(cost)):
-            cost[a] += _weighted(self, edge, gather(self.costs[edge.side, a], labels))
+    def given(self, edge: Edge, a: int, labels: Vector) -> Vector:
+        return _weighted(self, edge, gather(self.costs[edge.side, a], labels))
 
     def collect(
         self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors
@@ -64,11 +70,8 @@ class SharedTables(NamedTuple):
 
 
 @inline_methods
-class EdgeTables(NamedTuple):
+class EdgeTables(BaseTerm, _ByEdge):
     """A table for each edge: (rows, columns, D, K, K, 16)."""
-
-    costs: NDArray[Any]
-    ceiling: float
 
     def entry(self, edge: Edge, a: int, b: int) -> Vector:
         row, column = (b, a) if edge.side & 1 else (a, b)
@@ -81,10 +84,11 @@ class EdgeTables(NamedTuple):
     ) -> None:
         _convolve(self, ring, edge, values, out)
 
-    def add_given(self, edge: Edge, labels: Vector, cost: Vectors) -> None:
-        for a in range(len(cost)):
-            for b in range(len(cost)):
-                cost[a] += where(labels == b, self.entry(edge, a, b), 0.0)
+    def given(self, edge: Edge, a: int, labels: Vector) -> Vector:
+        cost = self.entry(edge, a, 0)
+        for b in range(1, self.costs.shape[3]):
+            cost = where(labels == b, self.entry(edge, a, b), cost)
+        return cost
 
     def collect(
         self, edges: Four[Edge], marginals: Four[Vectors], before: Vectors, blend: Vectors

@@ -1,10 +1,13 @@
 """All that a solver needs to know about a pairwise term, and the choice of its fastest form.
 
-A solver works on tiles: K vectors, one for each label, for 16 pixels. It asks a term for four
+A solver works on tiles: K vectors, one for each label, for 16 pixels. It asks a term for a few
 things, and each kind of term answers in its own way:
 
     convolve(ring, edge, values, out, spare)   out[b] = plus over a of values[a] times cost(a, b)
-    add_given(edge, labels, cost)              cost[a] += cost(a, the neighbour's label)
+    message(ring, edge, values, out, spare)    the same with 1 as its best, as (tile, scale, floor),
+                                               which stands for tile[b] times scale plus floor
+    given(edge, a, labels)                     cost(a, the neighbour's label)
+    add_given(edge, labels, cost)              adds that to each cost[a]
     collect(edges, marginals, before, blend)   blend = before + what four neighbours believe, ...
     expect(blend, base, cost, spare)           ... then cost[a] = base[a] + its mean cost with them
 

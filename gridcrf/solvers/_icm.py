@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.jit import inline, lean_kernel
+from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
+from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import full_like, lane_sum, vectors, where
 from gridcrf._engine.stripes import refresh_ghost
@@ -19,8 +20,7 @@ from gridcrf.solvers._protocol import Estimate
 class _State:
     lattice: Lattice
     labels: NDArray[Any]
-    last_moved: NDArray[np.int64]  # for each site, the last sweep in which a pixel of it moved
-    sweeps: int = 0
+    activity: Activity
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,11 @@ class ICM:
     def start(self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int) -> _State:
         # In float64, so that the minimum is one of the model itself and not of a rounded copy.
         lattice = Lattice(crf, np.float64, tiles_per_site=0)
-        labels = lattice.pack_labels(init)
-        return _State(lattice, labels, np.zeros(labels.shape[:2], np.int64))
+        return _State(lattice, lattice.pack_labels(init), before_first_sweep(lattice))
 
     def step(self, state: _State) -> float:
-        state.sweeps += 1
-        moved, _ = state.lattice.sweep(_sweep, state.labels, state.last_moved, state.sweeps)
+        state.activity = next_sweep(state.activity)
+        moved, _ = state.lattice.sweep(_sweep, state.labels, state.activity)
         height, width = state.lattice.stripes.shape
         return float(moved.sum()) / (height * width)
 
@@ -50,24 +49,13 @@ class ICM:
         return Estimate(state.lattice.unpack_labels(state.labels))
 
 
-@inline
-def _is_settled(sites: Sites, last_moved: NDArray[np.int64], y: int, x: int, sweep: int) -> bool:
-    """Whether no neighbour has moved since this site was last looked at."""
-    latest = 0
-    for side in range(sites.n_sides()):
-        latest = max(latest, last_moved[sites.neighbour(y, x, side)])
-    return latest < sweep - 1
-
-
 @lean_kernel
-def _sweep(
-    sites: Sites, share: Share, packed: NDArray[Any], last_moved: NDArray[np.int64], sweep: int
-) -> None:
-    labels, cost, width = vectors(packed), vectors(share.tiles)[0], len(sites.columns)
+def _sweep(sites: Sites, share: Share, packed: NDArray[Any], activity: Activity) -> None:
+    labels, cost = vectors(packed), vectors(share.tiles)[0]
     for y in share.rows:
         moved_in_row = 0.0
         for x in sites.columns:
-            if _is_settled(sites, last_moved, y, x, sweep):
+            if activity.is_settled(sites, y, x):
                 continue
             conditional_costs(sites, labels, y, x, cost)
             label, least = argmin(cost)
@@ -77,7 +65,6 @@ def _sweep(
             if moved:
                 labels[y, x, 0] = where(improves, label, labels[y, x, 0])
                 refresh_ghost(labels, y, x)
-                ghost = width + 1 if x == 1 else 0 if x == width else x
-                last_moved[y, x] = last_moved[y, ghost] = sweep
+                activity.record(y, x, True)
                 moved_in_row += moved
         share.by_row[0, y] = moved_in_row

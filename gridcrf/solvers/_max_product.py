@@ -1,20 +1,21 @@
 """Max-product belief propagation."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import checked_number
 from gridcrf._engine import chain
+from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
 from gridcrf._engine.jit import inline, kernel, lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites
-from gridcrf._engine.messages import Messages, find_cavities, send, start_messages
+from gridcrf._engine.messages import Messages, start_messages, update
 from gridcrf._engine.semirings import MIN_SUM
-from gridcrf._engine.simd import Vector, Vectors, full_like, lane_max, lane_sum, maximum, vectors
+from gridcrf._engine.simd import Vector, Vectors, any_lane, full_like, lane_sum, vectors
 from gridcrf._engine.stripes import refresh_ghost
-from gridcrf._engine.tiles import argmin, copy, take
+from gridcrf._engine.tiles import argmin, take
 from gridcrf._model import OFFSETS, EdgeCosts, GridCRF, edge_costs, is_chain, pair_cost
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
@@ -22,12 +23,20 @@ from gridcrf.solvers._protocol import Estimate
 _SETTLED = 1e-4
 
 
+class _Decoded(NamedTuple):
+    """The latest labelling, and each site's part of its energy."""
+
+    labels: NDArray[Any]
+    energies: NDArray[np.float64]
+
+
 @dataclass
 class _State:
     crf: GridCRF
     lattice: Lattice
     messages: Messages
-    labels: NDArray[Any]  # where the next sweep decodes to
+    activity: Activity
+    latest: _Decoded
     best_labels: NDArray[Any]
     best_energy: float = np.inf  # less `lattice.removed`
     has_settled: bool = False
@@ -64,7 +73,9 @@ class MaxProduct:
             return OneRow(crf)
         lattice = Lattice(crf, np.float32, tiles_per_site=crf.connectivity + 2)
         messages = start_messages(lattice, MIN_SUM, self.damping, init)
-        state = _State(crf, lattice, messages, lattice.zeros(1), lattice.pack_labels(None))
+        labels, activity = lattice.pack_labels(None), before_first_sweep(lattice)
+        latest = _Decoded(lattice.zeros(1), np.zeros(labels.shape[:2]))
+        state = _State(crf, lattice, messages, activity, latest, labels)
         if init is not None:
             state.offer(init)
         return state
@@ -73,11 +84,14 @@ class MaxProduct:
         if isinstance(state, OneRow):
             state.answer = state.answer or _solve_chain(state)
             return 0.0
-        changes, energies = state.lattice.sweep(_sweep, state.messages, state.labels)
+        state.activity = next_sweep(state.activity)
+        changes, energies = state.lattice.sweep(
+            _sweep, state.messages, state.activity, state.latest
+        )
         change, energy = float(changes.max()), float(energies.sum())
         if energy < state.best_energy:
             state.best_energy = energy
-            state.labels, state.best_labels = state.best_labels, state.labels
+            np.copyto(state.best_labels, state.latest.labels)
         if change <= _SETTLED and not state.has_settled:
             state.has_settled = True
             state.offer(_decode_in_reading_order(state))
@@ -103,34 +117,40 @@ def _decode(
     A neighbour that has chosen counts by its label and not by its message, so that two neighbours
     cannot break a tie in opposite ways.
     """
-    known, score = tiles[0], tiles[1]
-    copy(sites.unary_at(y, x), known)
-    for side in range(sites.n_sides()):
-        if sites.comes_earlier(y, x, side):
-            theirs = labels[sites.neighbour(y, x, side)][0]
-            sites.term.add_given(sites.edge_at(y, x, side), theirs, known)
-    so_far = known
-    for side in range(sites.n_sides()):
-        if not sites.comes_earlier(y, x, side):
-            message = messages.incoming(sites, y, x, side)
-            for k in range(len(score)):
-                score[k] = so_far[k] + message[k]
-            so_far = score
-    label = labels[y, x, 0] = argmin(so_far)[0]
+    known, score = sites.unary_at(y, x), sites.unary_at(y, x)
+    for first in range(0, sites.n_sides(), 4):
+        edges, theirs = sites.four_edges(y, x, first), sites.four_labels(labels, y, x, first)
+        heard = messages.four_incoming(sites, y, x, first)
+        chosen = sites.comes_earlier(y, x, first), sites.comes_earlier(y, x, first + 2)
+        for k in range(len(known)):
+            given = guessed = full_like(known[k], 0.0)
+            for i in range(4):
+                if chosen[i // 2]:
+                    given += sites.term.given(edges[i], k, theirs[i])
+                else:
+                    guessed += heard[i][k]
+            tiles[0, k], tiles[1, k] = known[k] + given, score[k] + (given + guessed)
+        known, score = tiles[0], tiles[1]
+    label = labels[y, x, 0] = argmin(score)[0]
     refresh_ghost(labels, y, x)
     return take(known, label)
 
 
 @lean_kernel
-def _sweep(sites: Sites, share: Share, messages: Messages, labels: NDArray[Any]) -> None:
-    tiles = vectors(share.tiles)
+def _sweep(
+    sites: Sites, share: Share, messages: Messages, activity: Activity, latest: _Decoded
+) -> None:
+    tiles, labels = vectors(share.tiles), vectors(latest.labels)
     for y in share.rows:
-        change, energy = full_like(tiles[0, 0], 0.0), 0.0
+        change = energy = 0.0
         for x in sites.columns:
-            find_cavities(sites, messages, y, x, tiles)
-            change = maximum(send(sites, share, messages, y, x), change)
-            energy += lane_sum(_decode(sites, messages, vectors(labels), y, x, tiles))
-        share.by_row[0, y], share.by_row[1, y] = lane_max(change), energy
+            if not activity.is_settled(sites, y, x):
+                change = max(change, update(sites, share, messages, activity, y, x))
+                before = labels[y, x, 0]
+                latest.energies[y, x] = lane_sum(_decode(sites, messages, labels, y, x, tiles))
+                activity.record(y, x, any_lane(labels[y, x, 0] != before))
+            energy += latest.energies[y, x]
+        share.by_row[0, y], share.by_row[1, y] = change, energy
 
 
 def _decode_in_reading_order(state: _State) -> NDArray[np.int32]:

@@ -78,15 +78,8 @@ def _expected_costs(
     tiles = vectors(share.tiles)
     before = tiles[_ZEROS]
     for first in range(0, sites.n_sides(), 4):
-        edges = (
-            sites.edge_at(y, x, first),
-            sites.edge_at(y, x, first + 1),
-            sites.edge_at(y, x, first + 2),
-            sites.edge_at(y, x, first + 3),
-        )
-        sites.term.collect(
-            edges, sites.four_neighbours(marginals, y, x, first), before, tiles[_BLEND]
-        )
+        theirs = sites.four_neighbours(marginals, y, x, first)
+        sites.term.collect(sites.four_edges(y, x, first), theirs, before, tiles[_BLEND])
         before = tiles[_BLEND]
     sites.term.expect(tiles[_BLEND], base, tiles[_COST], vectors(share.spare))
     return tiles[_COST]
@@ -135,11 +128,8 @@ def _free_energy(sites: Sites, share: Share, packed: NDArray[Any]) -> None:
     for y in share.rows:
         in_row = 0.0
         for x in sites.columns:
-            edges, unary = (
-                _expected_costs(sites, share, marginals, y, x, zeros),
-                sites.unary_at(y, x),
-            )
-            at_site = zeros[0]
+            edges = _expected_costs(sites, share, marginals, y, x, zeros)
+            unary, at_site = sites.unary_at(y, x), zeros[0]
             for k in range(len(unary)):
                 q = marginals[y, x, k]
                 # Each edge is seen from both of its ends.

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from gridcrf._checks import checked_number, require_memory
 from gridcrf._engine import chain
+from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
 from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites
-from gridcrf._engine.messages import OUTGOING, Messages, find_cavities, send, start_messages
+from gridcrf._engine.messages import OUTGOING, Messages, find_cavities, start_messages, update
 from gridcrf._engine.semirings import LOG_SUM, PROBABILITIES, Semiring, dot, total
-from gridcrf._engine.simd import LANES, full_like, lane_max, lane_sum, maximum, vectors, where
+from gridcrf._engine.simd import LANES, lane_sum, vectors, where
 from gridcrf._engine.stripes import refresh_ghost
 from gridcrf._engine.terms import largest_edge_cost
 from gridcrf._engine.tiles import exponentiate
@@ -30,6 +31,7 @@ class _State:
     crf: GridCRF
     lattice: Lattice
     messages: Messages
+    activity: Activity
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,13 +66,15 @@ class SumProduct:
             return OneRow(crf)
         ring, dtype = _fastest_safe_arithmetic(crf)
         lattice = Lattice(crf, dtype, tiles_per_site=3 * crf.connectivity // 2 + 2)
-        return _State(crf, lattice, start_messages(lattice, ring, self.damping, init))
+        messages = start_messages(lattice, ring, self.damping, init)
+        return _State(crf, lattice, messages, before_first_sweep(lattice))
 
     def step(self, state: _State | OneRow) -> float:
         if isinstance(state, OneRow):
             state.answer = state.answer or self._solve_chain(state)
             return 0.0
-        change, _ = state.lattice.sweep(_sweep, state.messages)
+        state.activity = next_sweep(state.activity)
+        change, _ = state.lattice.sweep(_sweep, state.messages, state.activity)
         return float(change.max())
 
     def result(self, state: _State | OneRow) -> Estimate:
@@ -136,14 +140,13 @@ def _edge_marginals(state: _State) -> NDArray[np.float32]:
 
 
 @lean_kernel
-def _sweep(sites: Sites, share: Share, messages: Messages) -> None:
-    tiles = vectors(share.tiles)
+def _sweep(sites: Sites, share: Share, messages: Messages, activity: Activity) -> None:
     for y in share.rows:
-        change = full_like(tiles[0, 0], 0.0)
+        change = 0.0
         for x in sites.columns:
-            find_cavities(sites, messages, y, x, tiles)
-            change = maximum(send(sites, share, messages, y, x), change)
-        share.by_row[0, y] = lane_max(change)
+            if not activity.is_settled(sites, y, x):
+                change = max(change, update(sites, share, messages, activity, y, x))
+        share.by_row[0, y] = change
 
 
 @lean_kernel
