@@ -37,6 +37,33 @@ def as_bytes(image):
     return np.clip(np.rint(image), 0, 255).astype(np.uint8)
 
 
+def jpeg(sigma, quality):
+    def damage(image, rng):
+        noisy = as_bytes(gaussian(sigma)(image, rng))
+        file = cv2.imencode(".jpg", noisy, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        return cv2.imdecode(file, cv2.IMREAD_UNCHANGED)
+
+    return damage
+
+
+def blurred(sigma, width):
+    def damage(image, rng):
+        noise = cv2.GaussianBlur(sigma * rng.standard_normal(image.shape), (0, 0), width)
+        return as_bytes(image + noise)
+
+    return damage
+
+
+def demosaiced(sigma):
+    """Noise on a camera's sensor, which is spread as its colours are interpolated."""
+
+    def damage(image, rng):
+        sensor = as_bytes(128 + sigma * rng.standard_normal(image.shape[:2]))
+        return as_bytes(image + cv2.cvtColor(sensor, cv2.COLOR_BayerBG2RGB_EA) - 128)
+
+    return damage
+
+
 def photons(peak):
     return lambda image, rng: rng.poisson(image * peak / 255) * (255 / peak)
 

@@ -12,6 +12,7 @@ from gridcrf._model import GridCRF
 from gridcrf._pairwise import Potts
 
 _SWEEPS = 12
+_FEWEST_WITNESSES = 8  # In an icon, a lone pixel is the picture.
 
 
 class Flips(NamedTuple):
@@ -31,6 +32,8 @@ class Flips(NamedTuple):
         ones, voters = (neighbours(plane).sum(axis=-1) for plane in (sample & known, known))
         heard = known & (voters >= np.median(voters[known])) & (voters >= 3)
         wrong = [sample[heard & (ones == 0)], ~sample[heard & (ones == voters)]]
+        if sum(map(len, wrong)) < _FEWEST_WITNESSES:
+            return cls((0.0, 0.0), 0.0)
         pooled = sum(map(np.count_nonzero, wrong)) / (sum(map(len, wrong)) + 20)
         # Thin strokes have few such pixels, so each colour leans on what both say.
         zero, one = (

@@ -75,7 +75,7 @@ class Impulses(NamedTuple):
         return costs
 
     def _at_ends(self, plane: Plane) -> Flags:
-        """At an end of the range, but for crowds that chance cannot explain: true black or white."""
+        """At an end of the range, but for crowds too dense for chance: true black or white."""
         found = np.zeros(plane.shape, bool)
         for end, rate in zip(self.ends, self.end_rates, strict=True):
             hit = plane == end

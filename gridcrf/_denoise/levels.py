@@ -102,5 +102,5 @@ class Levels(NamedTuple):
         if values.dtype.kind in "iu":  # The greatest 64-bit integers round up to floats too large.
             high = np.minimum(high, np.nextafter(float(np.iinfo(values.dtype).max + 1), 0))
         result = np.clip(moved, low, high, out=moved).astype(values.dtype)
-        np.copyto(result, values, where=known & (change == 0))
+        np.copyto(result, values, where=known & (moved == start))
         return result

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.noise_level import channel_statistics, gaussian_sigma
+from gridcrf._denoise.noise_level import blotch_level, channel_statistics
 
 _NORMAL = NormalDist()
 _ROOT = 1.5**0.5  # The Anscombe transform of no photons.
@@ -18,6 +18,7 @@ _INDEPENDENT = 0.3  # Texture alone can correlate the channels' finest detail th
 class GaussianNoise(NamedTuple):
     sigma: float
     limits: tuple[float, float]  # Where the noisy values were clipped, or infinite.
+    spread: float  # Of one pixel. It is less than `sigma` if the noise has been smoothed.
 
     def stabilise(self, values: Plane) -> Plane:
         return values / self.sigma
@@ -29,15 +30,15 @@ class GaussianNoise(NamedTuple):
         """
         values = means * self.sigma
         ends = [limit for limit in self.limits if np.isfinite(limit)]
-        if not ends:
+        if not ends or not self.spread:
             return values
-        clean = np.unique(np.add.outer(ends, self.sigma * np.linspace(-4, 4, 81)))
+        clean = np.unique(np.add.outer(ends, self.spread * np.linspace(-4, 4, 81)))
         clean = clean[(clean >= self.limits[0]) & (clean <= self.limits[1])]
         bias = np.zeros_like(clean)
         for limit, side in zip(self.limits, (1, -1), strict=True):
             if np.isfinite(limit):
-                beyond = side * (limit - clean) / self.sigma
-                bias += [side * self.sigma * (t * _NORMAL.cdf(t) + _NORMAL.pdf(t)) for t in beyond]
+                beyond = side * (limit - clean) / self.spread
+                bias += [side * self.spread * (t * _NORMAL.cdf(t) + _NORMAL.pdf(t)) for t in beyond]
         return values - np.interp(values, clean + bias, bias).astype(np.float32)
 
     def deviation(self, values: Plane) -> Plane:
@@ -121,9 +122,7 @@ def _shared_levels(components: Plane, covariance: NDArray[Any]) -> NDArray[Any]:
     which the `covariance` of the finest noise misses.
     """
     fine = np.sqrt(np.maximum(np.diag(covariance), 0.01))
-    known = np.ones(components.shape[1:], bool)
-    measured = np.array([gaussian_sigma(x, known, (-np.inf, np.inf)) for x in components])
-    return np.asarray(np.maximum(fine, measured * fine[0] / max(measured[0], fine[0])))
+    return np.clip(list(map(blotch_level, components)), fine, max(fine))
 
 
 def mix(matrix: Plane, planes: Plane | Sequence[Plane]) -> Plane:

@@ -4,6 +4,7 @@ White noise is independent from one coefficient to the next. So the low frequenc
 flattest blocks, and the high frequencies of those blocks measure the noise, without bias.
 """
 
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import BLOCK, Plane
+from gridcrf._denoise.impulses import Flags
 
 Floats = NDArray[np.floating[Any]]
 
@@ -31,7 +33,7 @@ class Blocks(NamedTuple):
     ties: Floats  # The share of pixels that equal the one before.
 
     @classmethod
-    def of(cls, plane: Plane, known: NDArray[np.bool_], limits: tuple[float, float]) -> "Blocks":
+    def of(cls, plane: Plane, known: Flags, limits: tuple[float, float]) -> "Blocks":
         """`plane` is smoothly filled where it is not known, and was clipped at `limits`."""
         pixels, share = _cut(plane), _cut(known).mean(axis=1)
         low, high = spectra(plane)
@@ -50,6 +52,10 @@ class Blocks(NamedTuple):
         )
 
     @property
+    def level(self) -> float:
+        return float(self.noise.mean() ** 0.5)
+
+    @property
     def tilt(self) -> float:
         """The energy at low frequencies over that at high ones: about 1 for white noise."""
         return float(max(self.structure.mean(), 1e-100) / max(self.noise.mean(), 1e-100))
@@ -61,51 +67,66 @@ class Blocks(NamedTuple):
         return self.select(_least(self.structure, share))
 
 
-def gaussian_sigma(plane: Plane, known: NDArray[np.bool_], limits: tuple[float, float]) -> float:
-    """The noise's level. For noise that a camera or JPEG has smoothed, at the lower frequencies."""
+def gaussian_sigma(plane: Plane, known: Flags, limits: tuple[float, float]) -> float:
+    return noise_levels(plane, known, limits)[1]
+
+
+def noise_levels(plane: Plane, known: Flags, limits: tuple[float, float]) -> tuple[float, float]:
+    """The noise's level at high and at low frequencies. A camera or JPEG lowers the first."""
     blocks = Blocks.of(plane, known, limits)
     noisy = blocks.select(blocks.ties < 0.5)
     # Flat areas say nothing of the noise elsewhere: they may be a border. But where most of what
     # is not flat has runs of equal pixels, the image is a drawing, and its edges are not noise.
     if 2 * len(noisy.noise) <= len(blocks.noise):
-        return 0.0
+        return 0.0, 0.0
     flattest = noisy.flattest()
     ties = np.count_nonzero((plane[:, 1:] == plane[:, :-1]) & known[:, 1:])
-    tilt = flattest.tilt
     unclipped = known & (plane > limits[0]) & (plane < limits[1])
-    sigma = float(np.sqrt(flattest.noise.mean() / max(1, tilt / 4)))
+    fine = flattest.level / max(1, flattest.tilt / 4) ** 0.5
     # Where even the flattest blocks are far from white, most of what they show is detail. In an
     # image with flat areas too, all of it is.
-    if tilt > 1.4 and ties > 0.2 * np.count_nonzero(known):
-        sigma = 0.0
-    elif (finest := _finest_sigma(plane, unclipped)) < 0.45 * sigma:
-        sigma = finest
-    coarse = _smoothed_sigma(plane, unclipped, tilt)
-    return coarse if coarse > 1.15 * sigma else sigma
+    if flattest.tilt > 1.4 and ties > 0.2 * np.count_nonzero(known):
+        fine = 0.0
+    elif (finest := _finest_sigma(plane, unclipped)) < 0.45 * fine:
+        fine = finest
+    coarse = _smoothed_sigma(plane, unclipped, flattest.tilt)
+    return fine, coarse if coarse > 1.15 * fine else fine
 
 
-def _smoothed_sigma(plane: Plane, usable: NDArray[np.bool_], tilt: float) -> float:
+def blotch_level(plane: Plane) -> float:
+    """The most noise that the image can have at half or quarter size."""
+    reduced = _reductions(plane, np.ones(plane.shape, bool), _ENOUGH_BLOCKS)
+    return max((blocks.flattest().level for blocks in reduced), default=0.0)
+
+
+def _smoothed_sigma(plane: Plane, usable: Flags, tilt: float) -> float:
     """The level of noise that is whiter in the image at half or quarter size, or 0.
 
     Detail can look so too, but only noise puts an even floor under the energies of all blocks.
     """
-    sigma, loudest, share = 0.0, _LOUDEST_BLOTCHES * np.ptp(plane), usable.astype(np.float32)
-    for _ in range(2):
-        plane, share = sum(_corners(plane)) / 2, sum(_corners(share)) / 4
-        if np.count_nonzero(share > 0.7) < max(share.size / 2, _EVEN_BLOCKS * BLOCK**2):
-            break
-        blocks = Blocks.of(plane, share > 0.7, (-np.inf, np.inf))
-        if len(blocks.noise) < _EVEN_BLOCKS or not blocks.noise.all():
-            break
-        flattest = blocks.flattest()
-        level, (lowest, low) = flattest.noise.mean() ** 0.5, np.quantile(blocks.noise, [0.05, 0.3])
-        is_floor = low / lowest < min(2.5, 4.8 / flattest.tilt)
-        if is_floor and flattest.tilt < tilt and level < loudest:
-            sigma = float(level)
+    sigma, loudest = 0.0, _LOUDEST_BLOTCHES * np.ptp(plane)
+    for blocks in _reductions(plane, usable, _EVEN_BLOCKS):
+        flattest, (lowest, low) = blocks.flattest(), np.quantile(blocks.noise, [0.05, 0.3])
+        is_floor = low < lowest * min(2.5, 4.8 / flattest.tilt)
+        if is_floor and flattest.tilt < tilt and flattest.level < loudest:
+            sigma = flattest.level
         tilt = flattest.tilt
         if tilt < 1.15:
             break
     return sigma
+
+
+def _reductions(plane: Plane, usable: Flags, fewest: int) -> Iterator[Blocks]:
+    """At half size and then quarter size, scaled so that white noise keeps its level."""
+    share = usable.astype(np.float32)
+    for _ in range(2):
+        plane, share = np.sum(_corners(plane), axis=0) / 2, np.mean(_corners(share), axis=0)
+        if np.count_nonzero(share > 0.7) <= share.size / 2:
+            return
+        blocks = Blocks.of(plane, share > 0.7, (-np.inf, np.inf))
+        if len(blocks.noise) < fewest:
+            return
+        yield blocks
 
 
 def _corners(plane: NDArray[Any]) -> list[Any]:
@@ -113,7 +134,7 @@ def _corners(plane: NDArray[Any]) -> list[Any]:
     return [plane[rows, columns] for rows in _PAIRS for columns in _PAIRS]
 
 
-def _finest_sigma(plane: Plane, usable: NDArray[np.bool_]) -> float:
+def _finest_sigma(plane: Plane, usable: Flags) -> float:
     """A rough level from 2x2 cells, which find the smooth spots between the edges of an icon."""
     (a, b, c, d), whole = _corners(plane), np.logical_and.reduce(_corners(usable))
     twists = np.abs(a - b - c + d)[whole & ((a != b) | (a != c) | (a != d))] / 2

@@ -1,4 +1,4 @@
-"""Everything that is estimated once, from a sample of the image, so that all tiles are treated alike."""
+"""What is estimated once, from a sample of the image, so that all tiles are treated alike."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from gridcrf._denoise.impulses import Flags, Impulses
 from gridcrf._denoise.learned import LearnedField
 from gridcrf._denoise.levels import Extent, Levels
 from gridcrf._denoise.noise import Components, GaussianNoise, PhotonNoise, mix
-from gridcrf._denoise.noise_level import Blocks, gaussian_sigma, photon_line
+from gridcrf._denoise.noise_level import Blocks, noise_levels, photon_line
 from gridcrf._denoise.pixels import Pixels
 
 _HALO = 32  # For one field. What lies further off moves a pixel by far less than a grey level.
@@ -104,7 +104,7 @@ def _survey(plane: Plane, known: Flags, scale: _Scale, options: Options) -> Chan
         # The sample shows nothing, but a sigma that was given holds for the rest of the image.
         given = min((options.sigma or 0) / scale.unit, _LOUDEST) * (options.strength > 0)
         is_noisy = given > _FAINTEST and options.noise != "binary"
-        return channel._replace(noise=GaussianNoise(given, _UNCLIPPED)) if is_noisy else channel
+        return channel._replace(noise=GaussianNoise(given, _UNCLIPPED, given) if is_noisy else None)
     if options.noise == "binary":
         return channel._replace(flips=Flips.of(plane != 0, known))
     flat = np.zeros_like(plane)
@@ -133,10 +133,10 @@ def _survey(plane: Plane, known: Flags, scale: _Scale, options: Options) -> Chan
         sigma = (gain * light) ** 0.5 if sigma is None else sigma
         noise = PhotonNoise(sigma**2 / light, black)
     else:
-        if sigma is None:
-            sigma = gaussian_sigma(plane, known, (low, high))
-            sigma *= options.noise != "impulse" or sigma > _GRAIN * contrast
-        noise = GaussianNoise(sigma, (low, high))
+        fine, sigma = noise_levels(plane, known, (low, high)) if sigma is None else (sigma, sigma)
+        if options.sigma is None and options.noise == "impulse" and sigma < _GRAIN * contrast:
+            sigma = 0.0
+        noise = GaussianNoise(sigma, (low, high), (fine * sigma) ** 0.5)
     is_noisy = sigma > _FAINTEST and options.strength > 0
     return channel._replace(
         contrast=max(contrast, sigma), sigma=sigma, noise=noise if is_noisy else None

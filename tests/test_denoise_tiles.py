@@ -1,0 +1,79 @@
+"""Tiles and chunks give what the whole image gives."""
+
+import pickle
+from itertools import pairwise, product
+
+import numpy as np
+import pytest
+from skimage.io import imread
+
+import gridcrf
+from gridcrf._denoise import plan_denoising, sample_windows
+from gridcrf._denoise.learned import LearnedField
+from gridcrf_apps import sample_path
+
+RNG = np.random.default_rng(0)
+CLEAN = imread(sample_path("camera.png"))[60:263, 150:361]
+GREY = imread(sample_path("camera_noisy.png"))[60:263, 150:361]
+CASES = {
+    "grey": (GREY, {}),
+    "colour": (imread(sample_path("chelsea_noisy.png"))[:150, 100:270], {}),
+    "gaps": (np.where(RNG.random(GREY.shape) < 0.2, np.nan, GREY), {}),
+    "poisson": (RNG.poisson(CLEAN / 8) * 8.0, {"noise": "poisson"}),
+    "impulse": (np.where(RNG.random(GREY.shape) < 0.1, 255, CLEAN), {"noise": "impulse"}),
+    "binary": (imread(sample_path("horse_noisy.png"))[:203, :211], {}),
+    "icm": (GREY, {"solver": "icm"}),
+}
+
+
+def plan_for(image, **settings):
+    return plan_denoising([image[window] for window in sample_windows(image.shape)], **settings)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_ragged_chunks_are_within_a_grey_level_of_the_whole(case):
+    image, settings = CASES[case]
+    plan = pickle.loads(pickle.dumps(plan_for(image, **settings)))
+    whole = gridcrf.denoise(image, **settings)
+    spans = pairwise([0, 101, len(image)]), pairwise([0, 3, 110, image.shape[1]])
+    for (top, bottom), (left, right) in product(*spans):
+        y, x = max(top - plan.halo, 0), max(left - plan.halo, 0)
+        chunk = plan.denoise(image[y : bottom + plan.halo, x : right + plan.halo], origin=(y, x))
+        kept = chunk[top - y : bottom - y, left - x : right - x].astype(float)
+        differs = np.abs(kept - whole[top:bottom, left:right]) > 1
+        assert differs.mean() <= (0.002 if case == "icm" else 0)  # A minimum can jump.
+
+
+def test_tiles_leave_no_seams_and_report_progress(monkeypatch, set_threads):
+    image, calls = GREY.astype(float), []
+    whole = gridcrf.denoise(image)
+    monkeypatch.setattr(LearnedField, "tile_side", 128)
+    set_threads(1)
+    tiled = gridcrf.denoise(image, progress=lambda *call: calls.append(call))
+    np.testing.assert_allclose(tiled, whole, atol=0.3)
+    assert calls == [(done, 4) for done in range(5)]
+    set_threads(3)
+    np.testing.assert_array_equal(gridcrf.denoise(image), tiled)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (769, 769), (4000, 6000, 3), (1, 10**7), (10**6, 50), (900, 900, 200)]
+)
+def test_the_sample_is_small_and_its_crops_are_alike(shape):
+    crops = [np.broadcast_to(0, shape)[window] for window in sample_windows(shape)]
+    assert len({crop.shape for crop in crops}) == 1
+    assert 0 < sum(crop.size for crop in crops) < 8e6
+
+
+def test_a_large_image_is_judged_by_its_sample():
+    image = np.random.default_rng(0).normal(0, 3, (40, 20_000))
+    assert gridcrf.restore(image, strength=0).sigma == pytest.approx(3, rel=0.05)
+
+
+def test_a_chunk_that_is_unlike_the_sample():
+    blank = plan_for(np.zeros((40, 40), np.uint8), sigma=25)
+    result = blank.denoise(GREY).astype(float)
+    assert np.std(result - CLEAN) < np.std(GREY.astype(float) - CLEAN) / 2
+    assert np.isfinite(plan_for(GREY).denoise(np.full((20, 20), np.nan), origin=(3, 5))).all()
+    with pytest.raises(ValueError, match="has other values"):
+        plan_for(CASES["binary"][0]).denoise(GREY)
