@@ -1,20 +1,22 @@
 """Graph cuts: the exact minimum for two labels, and expansion or swap moves for more."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
+from math import comb
 from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._engine.threads import parallel_map, row_bands
 from gridcrf._model import GridCRF, edge_costs
-from gridcrf.solvers._max_flow import Graph, empty_graph
-from gridcrf.solvers._moves import Costs, Move, expansion, is_better, make_move, swap
+from gridcrf.solvers._expansion import expand_each, plain_edges
+from gridcrf.solvers._max_flow import empty_graph
+from gridcrf.solvers._moves import Costs, Labels, is_better
 from gridcrf.solvers._protocol import Estimate, UnsupportedModelError
 from gridcrf.solvers._submodularity import Geometry, geometry
+from gridcrf.solvers._swap import swap_each
 
 _MOVES = ("auto", "expansion", "swap")
 
@@ -23,9 +25,9 @@ _MOVES = ("auto", "expansion", "swap")
 class _State:
     crf: GridCRF
     costs: Costs
-    graph: Graph
-    labels: NDArray[np.int32]
-    expands: bool
+    labels: Labels
+    cycle: Callable[[Labels], Iterator[bool]]  # makes each move, and tells if it changed a label
+    moves_per_cycle: int
     idle_moves: int = 0  # how many moves in a row would change nothing if they were made again
 
 
@@ -42,6 +44,7 @@ class GraphCut:
     moves : "auto", "expansion" or "swap"
         By default, alpha-expansion on metric terms and alpha-beta swap on semi-metric ones.
         Expansion on a semi-metric term is allowed, but may overlook a move that would help.
+        Without `init`, swaps start from one round of expansions.
     """
 
     moves: Literal["auto", "expansion", "swap"] = "auto"
@@ -60,32 +63,37 @@ class GraphCut:
                 "graph-cut needs V(a, a) + V(b, b) <= V(a, b) + V(b, a) on every edge, weight "
                 'included, and this model has an edge that favours unequal labels: use "trws"'
             )
-        height, width = crf.shape
-        size = crf.unary.nbytes + height * width * (40 + 8 * crf.connectivity)
-        require_memory(size, f"graph-cut on {crf}")
+        count, (height, width) = crf.n_labels, crf.shape
+        require_memory(height * width * (48 + 10 * crf.connectivity), f"graph-cut on {crf}")
+        costs, graph_shape = Costs(crf.unary, edge_costs(crf)), (*crf.shape, crf.connectivity // 2)
+        # With two labels, expanding 1 into a lattice of 0 is a choice among all labellings.
+        alphas = range(count) if count > 2 else range(1, count)
+        labels = np.zeros(crf.shape, np.int32) if init is None or count <= 2 else init
+        expansions = partial(
+            expand_each, alphas, costs, plain_edges(crf), empty_graph(*graph_shape)
+        )
         expands = kind == Geometry.METRIC if self.moves == "auto" else self.moves == "expansion"
+        if expands or count <= 2:
+            return _State(crf, costs, labels, expansions, len(alphas))
+
         if init is None:
-            init = np.zeros(crf.shape, np.int32)
-        costs = Costs(_unary_planes(crf), edge_costs(crf))
-        return _State(crf, costs, empty_graph(height, width, crf.connectivity // 2), init, expands)
+            list(expansions(labels))  # From a cold start, swaps can stick at twice the energy.
+        swaps = partial(swap_each, costs, empty_graph(*graph_shape))
+        return _State(crf, costs, labels, swaps, comb(count, 2))
 
     def step(self, state: _State) -> float:
-        count = state.crf.n_labels
-        if count <= 2:
-            if count == 2 and state.idle_moves == 0:
-                state.idle_moves = 1
-                make_move(swap(0, 1, count), state.costs, state.graph, state.labels)
+        if state.idle_moves >= state.moves_per_cycle:
             return 0.0
-
-        moves_per_cycle = count if state.expands else count * (count - 1) // 2
         labels = state.labels.copy()
-        for move in _cycle(count, state.expands):
-            if state.idle_moves >= moves_per_cycle:
+        for has_changed in state.cycle(labels):
+            state.idle_moves = 1 if has_changed else state.idle_moves + 1
+            if state.idle_moves >= state.moves_per_cycle:
                 break
-            changed = make_move(move, state.costs, state.graph, labels)
-            state.idle_moves = 1 if changed else state.idle_moves + 1
+        if state.crf.n_labels == 2:
+            state.labels = labels
+            return 0.0
         if not is_better(state.costs, labels, state.labels):
-            state.idle_moves = moves_per_cycle
+            state.idle_moves = state.moves_per_cycle
             return 0.0
         state.labels, before = labels, state.labels
         return np.count_nonzero(labels != before) / labels.size
@@ -94,20 +102,3 @@ class GraphCut:
         is_exact = state.crf.n_labels <= 2
         bound = state.crf.energy(state.labels) if is_exact else None
         return Estimate(state.labels.copy(), lower_bound=bound)
-
-
-def _cycle(n_labels: int, expands: bool) -> Iterator[Move]:
-    if expands:
-        return (expansion(alpha, n_labels) for alpha in range(n_labels))
-    return (swap(alpha, beta, n_labels) for alpha, beta in combinations(range(n_labels), 2))
-
-
-def _unary_planes(crf: GridCRF) -> NDArray[np.floating]:
-    planes = np.empty((crf.n_labels, *crf.shape), crf.unary.dtype)
-
-    def copy_rows(band: tuple[int, int]) -> None:
-        for y in range(*band):
-            planes[:, y] = crf.unary[y].T
-
-    parallel_map(copy_rows, row_bands(crf.shape[0], crf.unary[0].size))
-    return planes

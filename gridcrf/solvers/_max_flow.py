@@ -36,6 +36,7 @@ class Graph(NamedTuple):
     height: int
     width: int
     offsets: tuple[int, ...]  # from a node to its neighbour, by arc
+    steps: NDArray[np.uint32]  # the same, for arcs known only at run time: a tuple would branch
     capacity: NDArray[np.float64]  # (nodes, arcs)
     terminal: NDArray[np.float64]  # capacity from the source if positive, to the sink if negative
     tree: NDArray[np.uint8]  # FREE, SOURCE or SINK
@@ -58,20 +59,22 @@ class Block(NamedTuple):
 
 
 def empty_graph(height: int, width: int, directions: int) -> Graph:
-    """Allocate a graph with 2 or 4 directions, whose capacities are yet to be written."""
+    """A graph with 2 or 4 directions, in which no arc has any capacity yet."""
     nodes = height * width
-    steps = (1, width, width + 1, width - 1)[:directions]
+    onward = (1, width, width + 1, width - 1)[:directions]
+    offsets = tuple(sign * step for step in onward for sign in (1, -1))
     return Graph(
         height=height,
         width=width,
-        offsets=tuple(sign * step for step in steps for sign in (1, -1)),
-        capacity=np.empty((nodes, 2 * directions)),
-        terminal=np.empty(nodes),
-        tree=np.empty(nodes, np.uint8),
+        offsets=offsets,
+        steps=np.array(offsets).astype(np.uint32),
+        capacity=np.zeros((nodes, 2 * directions)),
+        terminal=np.zeros(nodes),
+        tree=np.zeros(nodes, np.uint8),
         parent=np.empty(nodes, np.uint8),
         depth=np.empty(nodes, np.int32),
         measured=np.empty(nodes, np.int64),
-        is_active=np.empty(nodes, np.bool_),
+        is_active=np.zeros(nodes, np.bool_),
         active=np.empty(nodes, np.uint32),
         orphans=np.empty(nodes, np.uint32),
     )
@@ -97,6 +100,19 @@ def minimum_cut(graph: Graph, write_rows: Callable[[int, int], object]) -> None:
         blocks = _finish(graph, parallel_map(merge, pairs))
 
 
+def minimum_cut_among(graph: Graph, nodes: NDArray[np.uint32]) -> NDArray[np.bool_]:
+    """Which of `nodes` lie on the least source side, in a time that depends on them alone.
+
+    The rest of the graph must be empty, and all of it is empty afterwards.
+    """
+    block = _plant_among(graph, nodes)
+    while block.waiting:
+        block = _search(graph, block)
+    is_source = np.empty(len(nodes), np.bool_)
+    _uproot(graph, nodes, is_source)
+    return is_source
+
+
 def _row_blocks(height: int, width: int) -> list[tuple[int, int]]:
     most = min(height * width // _NODES_PER_BLOCK, height // _LEAST_ROWS_PER_BLOCK)
     count = 1 << max(most.bit_length() - 1, 0)
@@ -114,7 +130,7 @@ def _plant(graph: Graph, start: int, stop: int) -> Block:
     """Make a root of every node with a terminal arc, and queue those that have room to grow."""
     terminal, tree = graph.terminal[start:stop], graph.tree[start:stop]
     for p in range(len(tree)):
-        tree[p] = SOURCE * (terminal[p] > 0) + SINK * (terminal[p] < 0)
+        tree[p] = _tree_of_root(terminal[p])
     graph.parent[start:stop] = _ROOT
     graph.depth[start:stop] = 0
     graph.measured[start:stop] = 0
@@ -134,6 +150,25 @@ def _plant(graph: Graph, start: int, stop: int) -> Block:
         queue[waiting] = start + p
         waiting += is_active[p]
     return Block(start, stop, 0, waiting, 0)
+
+
+@lean_kernel
+def _plant_among(graph: Graph, nodes: NDArray[np.uint32]) -> Block:
+    block = Block(0, len(graph.tree), 0, 0, 0)
+    for p in nodes:
+        graph.tree[p] = _tree_of_root(graph.terminal[p])
+        graph.parent[p], graph.depth[p], graph.measured[p] = _ROOT, 0, 0
+        block = _activate(graph, block, p)
+    return block
+
+
+@lean_kernel
+def _uproot(graph: Graph, nodes: NDArray[np.uint32], is_source: NDArray[np.bool_]) -> None:
+    for i, p in enumerate(nodes):
+        is_source[i] = graph.tree[p] == SOURCE
+        graph.tree[p], graph.terminal[p] = FREE, 0
+        for arc in range(len(graph.offsets)):
+            graph.capacity[p, arc] = 0
 
 
 @lean_kernel
@@ -174,9 +209,14 @@ def _search(graph: Graph, block: Block) -> Block:
 
 
 @inline
+def _tree_of_root(terminal: float) -> int:
+    return SOURCE * (terminal > 0) + SINK * (terminal < 0)
+
+
+@inline
 def _neighbour(graph: Graph, p: int, arc: int) -> np.uint32:
     # Unsigned, because Numba tests every signed index for a count from the end.
-    return np.uint32(p + graph.offsets[arc])
+    return np.uint32(p + graph.steps[np.uint32(arc)])
 
 
 @inline

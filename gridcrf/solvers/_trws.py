@@ -100,10 +100,11 @@ def _at_far_ends(by_edge: NDArray[Any]) -> NDArray[Any]:
 class TRWS:
     """Sequential tree-reweighted message passing (Kolmogorov 2006), for a minimum of any model.
 
-    An iteration passes over the pixels against reading order and then along it. The result is the best labelling
-    seen, `init` included, and a `lower_bound` that never falls. `tol` is the gap between the two,
-    as a share of the energy that is left once each pixel's and each table's least cost is taken
-    away. A run that has converged is therefore proved to be that close to the minimum.
+    An iteration passes over the pixels against reading order and then along it. The result is the
+    best labelling seen, `init` included, and a `lower_bound` that never falls. `tol` is the gap
+    between the two, as a share of the energy that is left once each pixel's and each table's least
+    cost is taken away. A run that has converged is therefore proved to be that close to the
+    minimum.
     """
 
     max_iter: ClassVar[int] = 200
