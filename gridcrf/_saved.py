@@ -85,7 +85,7 @@ class Saveable(ABC):
         header: dict[str, Any] = {"format": "gridcrf", "version": VERSION, "kind": kind}
         header["settings"] = {name: _encode(name, value) for name, value in settings.items()}
         state = self._state()
-        arrays = {name: value for name, value in state.items() if isinstance(value, np.ndarray)}
+        arrays: dict[str, Any] = {n: v for n, v in state.items() if isinstance(v, np.ndarray)}
         header["state"] = {name: _encode(name, state[name]) for name in state if name not in arrays}
         for name, array in arrays.items():
             if array.dtype.hasobject:

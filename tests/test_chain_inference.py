@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 import gridcrf
 from gridcrf import chain
 from gridcrf._engine import chain as engine
-from gridcrf._engine import chain_paths
+from gridcrf._engine import chain_paths, chain_viterbi
 
 KINDS = ["plain", "thousands", "hundreds", "inf", "1e20", "ties"]
 
@@ -28,7 +28,7 @@ def small_chains(kind):
     """Chains with every form of table and weight, and the energy of each labelling."""
     rng = np.random.default_rng(KINDS.index(kind))
     for length, n_labels, by_edge, weighted in itertools.product(
-        [1, 2, 3, 5], [1, 2, 3], [False, True], [False, True]
+        [1, 2, 3, 5], [1, 2, 3, 5], [False, True], [False, True]
     ):
         unary = random_costs(rng, (length, n_labels), kind)
         tables = random_costs(rng, (length - 1 if by_edge else 1, n_labels, n_labels), kind)
@@ -77,7 +77,8 @@ def test_forward_backward_matches_enumeration(kind):
 def test_viterbi_and_k_best_match_enumeration(kind):
     for costs, paths, energies in small_chains(kind):
         energy_of = dict(zip(map(tuple, paths), energies, strict=True))
-        assert_allclose(energy_of[tuple(engine.viterbi(*costs))], energies.min(), atol=1e-12)
+        labels, energy = chain_viterbi.best_path(engine.as_chain(*costs))
+        assert_allclose([energy_of[tuple(labels)], energy], energies.min(), atol=1e-12)
         best = list(map(tuple, chain_paths.k_best(engine.as_chain(*costs), 7)))
         assert len(set(best)) == len(best)
         expected = np.sort(energies[energies < np.inf])[:7]
@@ -109,7 +110,9 @@ def test_long_and_wide_chains_match_the_textbook(length, n_labels, kind):
     assert abs(posterior.marginals - marginals).max() < 1e-7
     assert abs(posterior.edge_marginals - edges).max() < 1e-7
     assert_allclose(posterior.log_z, log_z, rtol=1e-12)
-    assert_allclose(chain.viterbi(unary, table).energy, least, rtol=1e-12)
+    labels, energy = chain.viterbi(unary, table)
+    summed = unary[np.arange(length), labels].sum() + table[labels[:-1], labels[1:]].sum()
+    assert_allclose([energy, summed], least, rtol=1e-12)
 
 
 def test_a_label_that_falls_far_behind_can_still_win():
@@ -130,8 +133,11 @@ def test_a_million_steps_stay_exact():
     assert not chain.viterbi(unary, -np.log(stay)).labels.any()
 
 
-def test_ties_give_one_consistent_labelling():
-    assert_array_equal(chain.viterbi(np.zeros((5, 2)), np.eye(2)).labels, [0, 1, 0, 1, 0])
+@pytest.mark.parametrize("n_labels", [2, 3, 17])
+def test_ties_give_one_consistent_labelling(n_labels):
+    assert_array_equal(
+        chain.viterbi(np.zeros((5, n_labels)), np.eye(n_labels)).labels, [0, 1, 0, 1, 0]
+    )
 
 
 def test_an_empty_chain_has_one_labelling():

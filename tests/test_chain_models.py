@@ -1,4 +1,4 @@
-"""One contract for ChainCRF, MEMM and HMM: each answer against enumeration of the textbook model."""
+"""One contract for ChainCRF, MEMM and HMM: every answer is checked by enumeration."""
 
 import pickle
 

@@ -4,10 +4,6 @@ Forward-backward multiplies normalised probabilities, which is fast but loses a
 label once it is some 700 nats behind the best. That is harmless while every label
 of the next step still receives a sizeable message, so each step checks just this,
 and a step that fails the check is done again with costs, where nothing underflows.
-
-A weight of 0 cuts the chain, so many sequences can be laid end to end and solved in
-one call. The kernels release the GIL and work on a span of steps at a time, which
-keeps their data in cache and lets Ctrl-C through.
 """
 
 import math
@@ -16,22 +12,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.chain_rows import Floats, excess, exponentiate, padded, row_minimum, softmin
-from gridcrf._engine.jit import inline, kernel
-from gridcrf._engine.simd import LANES, full_like, load, minimum, store
-
-Labels = NDArray[np.intp]
+from gridcrf._engine.chain_costs import (
+    Chain,
+    Labels,
+    Scratch,
+    as_chain,
+    edge_into,
+    scratch_for,
+    spans,
+)
+from gridcrf._engine.chain_rows import (
+    Floats,
+    excess,
+    exponentiate,
+    row_minimum,
+    softmin,
+)
+from gridcrf._engine.chain_viterbi import best_path
+from gridcrf._engine.jit import kernel, lean_kernel
+from gridcrf._engine.simd import LANES, full_like, load, store
 
 # If no message is smaller, whatever underflowed (below 1e-308) cannot have mattered.
 _SAFE_MESSAGE = 1e-100
-
-
-class Chain(NamedTuple):
-    """The costs of a chain. A leading axis of length 1 is shared by all edges."""
-
-    unary: Floats  # (T, K)
-    tables: Floats  # (1 or T - 1, K, K)
-    weights: Floats  # (1 or T - 1,)
 
 
 class Filtered(NamedTuple):
@@ -40,19 +42,7 @@ class Filtered(NamedTuple):
     beliefs: Floats  # (T, K) probabilities of the labels
     messages: Floats  # (T, K) the beliefs before the step's own unary, up to a factor
     in_costs: NDArray[np.bool_]  # (T,) whether the message is stored as costs
-    log_scales: Floats  # (T,) the step's share of log Z
-
-
-class Span(NamedTuple):
-    """A run of steps for one call of a kernel.
-
-    A tuple's length is part of its type, so `unrolled`, with an item for each label, makes K a
-    constant of the compiled code. If it is empty, one build serves every K.
-    """
-
-    start: int
-    stop: int
-    unrolled: tuple[int, ...]
+    log_scales: Floats  # (T,) adds up to log Z, over any stretch between two cuts
 
 
 class Posterior(NamedTuple):
@@ -80,12 +70,6 @@ class ForbiddenChainError(ValueError):
         return f"every labelling is forbidden: no label is possible at position {self.args[0]}"
 
 
-def as_chain(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Chain:
-    """Bring validated costs to the one array type that the kernels are compiled for."""
-    arrays = unary, tables, np.ones(1) if weights is None else weights
-    return Chain(*(np.require(array, np.float64, "CWE") for array in arrays))
-
-
 def forward_backward(
     unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None, edge_marginals: bool
 ) -> Posterior:
@@ -101,6 +85,11 @@ def forward_backward(
     return Posterior(marginals, edges if edge_marginals else None, float(filtered.log_scales.sum()))
 
 
+def viterbi(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Labels:
+    """Return a labelling of least energy."""
+    return best_path(as_chain(unary, tables, weights))[0]
+
+
 def forward(chain: Chain) -> Filtered:
     """Run the forward pass, or raise `ForbiddenChainError`."""
     length = len(chain.unary)
@@ -110,9 +99,10 @@ def forward(chain: Chain) -> Filtered:
         np.zeros(length, np.bool_),
         np.empty(length),
     )
-    for span in spans(chain):
-        reached = _forward(chain, filtered, span)
-        if reached < span.stop:
+    scratch = scratch_for(chain)
+    for start, stop in spans(chain):
+        reached = _forward(chain, filtered, scratch, start, stop)
+        if reached < stop:
             raise ForbiddenChainError(reached)
     return filtered
 
@@ -123,38 +113,10 @@ def backward(chain: Chain, filtered: Filtered, edges: Floats) -> Floats:
     `edges` holds a (K, K) table for each edge, or one for their sum, or none at all.
     Edges of weight 0 add nothing.
     """
-    for span in reversed(spans(chain)):
-        _backward(chain, filtered, edges, span)
+    scratch = scratch_for(chain)
+    for start, stop in reversed(spans(chain)):
+        _backward(chain, filtered, edges, scratch, start, stop)
     return filtered.beliefs
-
-
-def viterbi(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Labels:
-    """Return a labelling of least energy. Ties go to the lower label, from the end back."""
-    chain = as_chain(unary, tables, weights)
-    best = np.empty_like(chain.unary)
-    for span in spans(chain):
-        _least_costs(chain, best, span)
-    labels = np.empty(len(unary), np.intp)
-    for span in reversed(spans(chain)):
-        _trace_back(chain, best, labels, span)
-    return labels
-
-
-def spans(chain: Chain) -> list[Span]:
-    """Cut the steps into runs that take milliseconds."""
-    length, n_labels = chain.unary.shape
-    size = min(max(2**23 // n_labels**2, 1), 4096)
-    # With few labels a loop's set-up outweighs its body, and a long chain repays its own build.
-    unrolled = (0,) * n_labels if n_labels < 8 and length >= 2000 else ()
-    return [Span(start, min(start + size, length), unrolled) for start in range(0, length, size)]
-
-
-@inline
-def edge_into(chain: Chain, step: int) -> tuple[int, float]:
-    """The table's index and the weight of the edge that ends at `step`."""
-    if step == 0:
-        return 0, 0.0
-    return min(step, len(chain.tables)) - 1, chain.weights[min(step, len(chain.weights)) - 1]
 
 
 @kernel
@@ -219,21 +181,21 @@ def _forward_in_costs(chain: Chain, filtered: Filtered, step: int) -> float:
     return softmin(before) - softmin(beliefs) - offset
 
 
-@kernel
-def _forward(chain: Chain, filtered: Filtered, span: Span) -> int:
-    """Filter a span of steps. Returns its stop, or the first step with no possible label."""
+@lean_kernel
+def _forward(chain: Chain, filtered: Filtered, scratch: Scratch, start: int, stop: int) -> int:
+    """Filter a span of steps. Returns `stop`, or the first step with no possible label."""
     beliefs, messages, _, log_scales = filtered
-    n_labels = len(span.unrolled) or beliefs.shape[1]
-    for step in range(span.start, span.stop):
+    potentials, _, message = scratch
+    n_labels = beliefs.shape[1]
+    for step in range(start, stop):
         offset = row_minimum(chain.unary, step, n_labels)
         log_scales[step] = -offset
         for k in range(n_labels):
             beliefs[step, k] = excess(chain.unary[step, k], offset)
-    exponentiate(beliefs[span.start : span.stop])
+    exponentiate(beliefs[start:stop])
 
-    potentials, message = padded(n_labels, n_labels), padded(1, n_labels)
-    loaded, table_offset = (0, 0.0), 0.0
-    for step in range(span.start, span.stop):
+    loaded, table_offset, scale = (0, 0.0), 0.0, 1.0
+    for step in range(start, stop):
         edge = edge_into(chain, step)
         if edge[1] == 0.0:
             for j in range(n_labels):
@@ -258,10 +220,14 @@ def _forward(chain: Chain, filtered: Filtered, span: Span) -> int:
             for j in range(n_labels):
                 messages[step, j] = message[0, j]
                 beliefs[step, j] *= message[0, j] / total
-            log_scales[step] += math.log(total)
+            # A logarithm costs as much as a small step, so the totals of a stretch share one.
+            scale *= total
+        if not 1e-150 < scale < 1e150 or step + 1 == stop or edge_into(chain, step + 1)[1] == 0.0:
+            log_scales[step] += math.log(scale)
+            scale = 1.0
         if log_scales[step] == -np.inf:
             return step
-    return span.stop
+    return stop
 
 
 @kernel
@@ -282,18 +248,19 @@ def _backward_in_costs(chain: Chain, filtered: Filtered, step: int, edges: Float
                     edges[min(step, len(edges)) - 1, i, j] += pair
 
 
-@kernel
-def _backward(chain: Chain, filtered: Filtered, edges: Floats, span: Span) -> None:
+@lean_kernel
+def _backward(
+    chain: Chain, filtered: Filtered, edges: Floats, scratch: Scratch, start: int, stop: int
+) -> None:
     """Carry the marginals across the edges that end in a span of steps.
 
     The pair (i, j) has probability belief[i] * potential[i, j] * marginal[j] / message[j].
     """
     marginals, messages, in_costs, _ = filtered
-    n_labels = len(span.unrolled) or marginals.shape[1]
-    transposed, pairs = padded(n_labels, n_labels), padded(n_labels, n_labels)
-    belief, ratios = padded(1, n_labels), np.empty(n_labels)
+    transposed, pairs, rows = scratch
+    n_labels = marginals.shape[1]
     loaded = (0, 0.0)
-    for step in range(span.stop - 1, max(span.start, 1) - 1, -1):
+    for step in range(stop - 1, max(start, 1) - 1, -1):
         edge = edge_into(chain, step)
         if edge[1] == 0.0:
             continue
@@ -304,19 +271,19 @@ def _backward(chain: Chain, filtered: Filtered, edges: Floats, span: Span) -> No
                 loaded = edge
                 _load_potentials(chain, step, np.True_, transposed)
             for k in range(n_labels):
-                belief[0, k] = marginals[step - 1, k]
-                ratios[k] = marginals[step, k] / messages[step, k]
+                rows[0, k] = marginals[step - 1, k]
+                rows[1, k] = marginals[step, k] / messages[step, k]
             for i in range(0, n_labels, LANES):
-                before = load(belief, (0, i))
+                before = load(rows, (0, i))
                 sums = full_like(before, 0.0)
                 for j in range(n_labels):
-                    term = ratios[j] * load(transposed, (j, i))
+                    term = rows[1, j] * load(transposed, (j, i))
                     sums += term
                     if len(edges):
                         store(pairs, (j, i), load(pairs, (j, i)) + before * term)
-                store(belief, (0, i), before * sums)
+                store(rows, (0, i), sums)
             for k in range(n_labels):
-                marginals[step - 1, k] = belief[0, k]
+                marginals[step - 1, k] *= rows[0, k]
             if len(edges) > 1:
                 _move_pairs(pairs, edges, step - 1)
     if len(edges) == 1:
@@ -329,45 +296,3 @@ def _move_pairs(pairs: Floats, edges: Floats, slot: int) -> None:
         for j in range(len(pairs)):
             edges[slot, i, j] += pairs[j, i]
             pairs[j, i] = 0.0
-
-
-@kernel
-def _least_costs(chain: Chain, best: Floats, span: Span) -> None:
-    """Set best[t, j] to the least energy of a path that ends in j at t, up to a constant."""
-    n_labels = len(span.unrolled) or best.shape[1]
-    table, costs = padded(n_labels, n_labels), padded(1, n_labels)
-    loaded = (0, 0.0)
-    for step in range(span.start, span.stop):
-        index, weight = edge = edge_into(chain, step)
-        least = row_minimum(best, step - 1, n_labels) if weight else np.inf
-        if least == np.inf:
-            for j in range(n_labels):
-                costs[0, j] = 0.0
-        else:
-            if edge != loaded:
-                loaded = edge
-                for i in range(n_labels):
-                    for j in range(n_labels):
-                        table[i, j] = weight * chain.tables[index, i, j]
-            for j in range(0, n_labels, LANES):
-                message = best[step - 1, 0] + load(table, (0, j))
-                for i in range(1, n_labels):
-                    message = minimum(best[step - 1, i] + load(table, (i, j)), message)
-                store(costs, (0, j), message - least)
-        for j in range(n_labels):
-            best[step, j] = costs[0, j] + chain.unary[step, j]
-
-
-@kernel
-def _trace_back(chain: Chain, best: Floats, labels: Labels, span: Span) -> None:
-    n_labels = len(span.unrolled) or best.shape[1]
-    for step in range(span.stop - 1, span.start - 1, -1):
-        index, weight = edge_into(chain, step + 1) if step + 1 < len(labels) else (0, 0.0)
-        label, least = 0, np.inf
-        for i in range(n_labels):
-            cost = best[step, i]
-            if weight:
-                cost += weight * chain.tables[index, i, labels[step + 1]]
-            label = i if cost < least else label
-            least = cost if cost < least else least
-        labels[step] = label

@@ -6,15 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._engine.chain import (
-    Chain,
-    Filtered,
-    Labels,
-    belief_costs,
-    edge_into,
-    forward,
-    look_back,
-)
+from gridcrf._engine.chain import Filtered, belief_costs, forward, look_back
+from gridcrf._engine.chain_costs import Chain, Labels, edge_into
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._engine.jit import kernel
 

@@ -27,18 +27,12 @@ def row_minimum(rows: Floats, row: int, n_labels: int) -> float:
 @inline
 def excess(cost: float, least: float) -> float:
     """cost - least, with inf - inf = 0. The branch also stops fast-math from regrouping sums."""
-    return cost - least if cost > least else 0.0
+    return cost - least if cost != least else 0.0
 
 
-@inline
 def padded_length(n_labels: int) -> int:
+    """The length of a row that is a whole number of vectors."""
     return (n_labels + LANES - 1) // LANES * LANES
-
-
-@inline
-def padded(n_rows: int, n_labels: int) -> Floats:
-    """Zeroed rows, each a whole number of vectors."""
-    return np.zeros((n_rows, padded_length(n_labels)))
 
 
 @kernel

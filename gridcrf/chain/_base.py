@@ -13,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 from gridcrf._checks import checked_integer
 from gridcrf._engine import chain as engine
 from gridcrf._engine import chain_paths
-from gridcrf._engine.chain import Chain, ForbiddenChainError
+from gridcrf._engine.chain import ForbiddenChainError
+from gridcrf._engine.chain_costs import Chain
 from gridcrf._engine.chain_rows import Floats
+from gridcrf._engine.chain_viterbi import best_path
 from gridcrf._engine.threads import parallel_map
 from gridcrf._model import GridCRF
 from gridcrf._saved import Saveable, Stored
@@ -71,8 +73,8 @@ class ChainModel(Saveable, BaseEstimator):  # type: ignore[misc]
         """
 
         def decode(block: Batch, chain: Chain) -> list[NDArray[Any]]:
-            labels = engine.viterbi(*chain)
-            if chain_paths.step_energies(chain, labels).sum() == np.inf:
+            labels, energy = best_path(chain)
+            if energy == np.inf:
                 engine.forward(chain)  # Raises, and names the position to blame.
             return block.split(self.classes_[labels])
 

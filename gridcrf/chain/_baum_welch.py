@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf._engine.chain import Chain, Labels, backward, forward
+from gridcrf._engine.chain import backward, forward
+from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._engine.threads import parallel_map
 from gridcrf.chain._base import naming_sequences
@@ -66,7 +67,7 @@ class Trainer:
         while True:
             log_likelihoods, pairs = zip(*parallel_map(expect, blocks), strict=True)
             yield parameters, self._penalty(parameters) - sum(log_likelihoods)
-            parameters = self._estimate(marginals, sum(pairs))
+            parameters = self._estimate(marginals, np.sum(pairs, axis=0))
 
     def _estimate(self, marginals: Floats, pairs: Floats) -> Parameters:
         if self.order:
@@ -89,4 +90,5 @@ def _normalised(counts: Floats, forbidden: Floats) -> Floats:
     counts = counts * allowed
     counts = np.where(counts.any(axis=1, keepdims=True), counts, allowed)
     totals = counts.sum(axis=1, keepdims=True)
-    return counts / np.where(totals > 0, totals, 1.0)
+    chances: Floats = counts / np.where(totals > 0, totals, 1.0)
+    return chances

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from gridcrf._engine.chain import Chain, Labels, backward, forward
+from gridcrf._engine.chain import backward, forward
+from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_paths import step_energies
 from gridcrf.chain._log_linear import LogLinearModel
 from gridcrf.chain._training import Expectations

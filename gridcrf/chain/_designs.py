@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gridcrf._engine.chain import Labels
+from gridcrf._engine.chain_costs import Labels
 from gridcrf._engine.chain_rows import Floats, padded_length
-from gridcrf._engine.jit import kernel
-from gridcrf._engine.simd import LANES, full_like, load, store
+from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.simd import LANES, aligned_zeros, full_like, load, store
 
 # With more (feature, label) pairs than this, L-BFGS itself would take most of a fit's time.
 _MOST_PAIRS = 200_000
+_FEWEST_IN_A_VECTOR = 3
+_RUN_TOKENS = 128
 
 
 class DenseDesign:
@@ -34,53 +36,68 @@ class DenseDesign:
         layout += (self._features[tokens].T @ residuals).ravel()
 
 
-class _Entries(NamedTuple):
-    """Each token's run of terms. Unsigned indices spare Numba its test for negative ones."""
+class _Terms(NamedTuple):
+    """A CSR matrix from tokens to the layout. Unsigned indices spare Numba its test for < 0."""
 
     bounds: NDArray[np.uint64]
-    places: NDArray[np.uint32]  # in the layout
+    places: NDArray[np.uint32]
     values: Floats
 
 
-class _Terms(NamedTuple):
-    rows: _Entries  # a value times a row of weights, one for each label
-    singles: _Entries  # a value times one weight
-    labels: NDArray[np.uint32]  # of the singles
+class _Plan(NamedTuple):
+    vectors: _Terms  # a value times 16 weights; a row for each token and group of 16 labels
+    singles: _Terms  # a value times one weight; a row for each token
+    single_lanes: NDArray[np.uint32]
+    lanes: NDArray[np.uint32]  # of each label
 
 
 class SparseDesign:
     """A weight for each (feature, label) pair in the pattern of the sparse matrix `pairs`.
 
-    A loop over each feature's own labels would mispredict a branch and miss the cache for each
-    feature of each token. So a feature with many labels gets a padded row, added as vectors, and
-    the others are unrolled, once, into single terms.
+    A loop over each feature's own labels would mispredict a branch for each feature of each token.
+    So the labels are put in groups of 16, the commonest together. Where a feature has several
+    labels in a group, their weights are one vector. The rest are unrolled, once, into single terms.
     """
 
     def __init__(self, features: Any, pairs: Any) -> None:
         self.pairs = pairs
-        row_size, counts = padded_length(pairs.shape[1]), np.diff(pairs.indptr)
-        has_row = 8 * counts >= row_size
-        sizes = np.where(has_row, row_size, counts)
-        order = np.argsort(~has_row, kind="stable")  # Rows go first, together.
-        starts = np.empty(len(sizes), np.intp)
-        starts[order] = np.cumsum(sizes[order]) - sizes[order]
-        self.layout_size = int(sizes.sum())
-        in_row = np.repeat(has_row, counts)
-        self.places = np.repeat(starts, counts) + np.where(in_row, pairs.indices, _ranks(counts))
+        n_features, n_labels = pairs.shape
+        n_groups = padded_length(n_labels) // LANES
+        lanes = np.argsort(np.argsort(-pairs.sum(axis=0), kind="stable"))
+        feature, label = pairs.nonzero()
+        group, lane = np.divmod(lanes[label], LANES)
+        cell = feature * n_groups + group
+        has_vector = np.bincount(cell, minlength=n_features * n_groups) >= _FEWEST_IN_A_VECTOR
+        cells, is_single = np.flatnonzero(has_vector), ~has_vector[cell]
 
-        rows = _unrolled(features, has_row.astype(np.intp), starts)
-        singles = _unrolled(features, np.where(has_row, 0, counts), starts)
-        label_at = np.zeros(self.layout_size, np.uint32)
-        label_at[self.places] = pairs.indices
-        self._terms = _Terms(rows, singles, label_at[singles.places])
+        self.places = LANES * (has_vector.cumsum() - 1)[cell] + lane
+        self.layout_size = LANES * len(cells) + int(is_single.sum())
+        self.places[is_single] = np.arange(LANES * len(cells), self.layout_size)
+        lane_at = np.zeros(self.layout_size, np.uint32)
+        lane_at[self.places] = lanes[label]
+
+        def spread(sources: Labels, places: Labels) -> Any:
+            """The features, with each column of `sources` copied to its place."""
+            entries = np.ones(len(places)), (sources, places)
+            return features @ sparse.csr_array(entries, (n_features, self.layout_size))
+
+        by_group = (np.flatnonzero(cells % n_groups == group) for group in range(n_groups))
+        vectors = sparse.vstack([spread(cells[i] // n_groups, LANES * i) for i in by_group], "csr")
+        singles = _terms(spread(feature[is_single], self.places[is_single]))
+        self._plan = _Plan(
+            _terms(vectors), singles, lane_at[singles.places], lanes.astype(np.uint32)
+        )
 
     def scores(self, tokens: slice, layout: Floats) -> Floats:
         scores = np.empty((tokens.stop - tokens.start, self.pairs.shape[1]))
-        _fill_scores(self._terms, tokens.start, layout, scores)
+        _fill_scores(self._plan, tokens.start, layout, scores, self._scratch())
         return scores
 
     def add_gradient(self, tokens: slice, residuals: Floats, layout: Floats) -> None:
-        _add_gradient(self._terms, tokens.start, residuals, layout)
+        _add_gradient(self._plan, tokens.start, residuals, layout, self._scratch())
+
+    def _scratch(self) -> Floats:
+        return aligned_zeros((_RUN_TOKENS, padded_length(self.pairs.shape[1])), np.float64)
 
 
 Design = DenseDesign | SparseDesign
@@ -98,52 +115,49 @@ def design_for(features: Any, labels: Labels, n_labels: int, all_pairs: bool | N
     return SparseDesign(features, sparse.csr_array(pairs))
 
 
-def _ranks(counts: Labels) -> Labels:
-    """0 to n - 1 for each n of `counts`, end to end."""
-    return np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
+def _terms(matrix: Any) -> _Terms:
+    return _Terms(matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data)
 
 
-def _unrolled(features: Any, n_terms: Labels, starts: Labels) -> _Entries:
-    """For each entry of feature f, `n_terms[f]` terms at the places from `starts[f]` on."""
-    repeats = n_terms[features.indices]
-    places = np.repeat(starts[features.indices], repeats) + _ranks(repeats)
-    bounds = np.concatenate([[0], np.cumsum(repeats)])[features.indptr]
-    values = np.repeat(features.data, repeats)
-    return _Entries(bounds.astype(np.uint64), places.astype(np.uint32), values)
+# Both kernels make separate passes over a run of tokens. Reading a vector just after writing its
+# lanes one by one, or the reverse, would stall the processor at every token.
+@lean_kernel
+def _fill_scores(plan: _Plan, first: int, layout: Floats, scores: Floats, run: Floats) -> None:
+    vectors, singles, single_lanes, lanes = plan
+    for start in range(0, len(scores), len(run)):
+        count = min(len(run), len(scores) - start)
+        for group in range(run.shape[1] // LANES):
+            row = group * (len(singles.bounds) - 1) + first + start
+            for i in range(count):
+                total = full_like(load(run, (0, 0)), 0.0)
+                for term in range(vectors.bounds[row + i], vectors.bounds[row + i + 1]):
+                    total += vectors.values[term] * load(layout, vectors.places[term])
+                store(run, (i, group * LANES), total)
+        row = first + start
+        for i in range(count):
+            for term in range(singles.bounds[row + i], singles.bounds[row + i + 1]):
+                run[i, single_lanes[term]] += singles.values[term] * layout[singles.places[term]]
+        for i in range(count):
+            for k in range(len(lanes)):
+                scores[start + i, k] = run[i, lanes[k]]
 
 
-@kernel
-def _fill_scores(terms: _Terms, first: int, layout: Floats, scores: Floats) -> None:
-    rows, singles, labels = terms
-    n_labels = scores.shape[1]
-    sums = np.zeros(padded_length(n_labels))
-    for token in range(first, first + len(scores)):
-        for k in range(0, n_labels, LANES):
-            total = full_like(load(sums, k), 0.0)
-            for term in range(rows.bounds[token], rows.bounds[token + 1]):
-                total += rows.values[term] * load(layout, rows.places[term] + k)
-            store(sums, k, total)
-        for k in range(n_labels):
-            scores[token - first, k] = sums[k]
-    for token in range(first, first + len(scores)):
-        for term in range(singles.bounds[token], singles.bounds[token + 1]):
-            scores[token - first, labels[term]] += (
-                singles.values[term] * layout[singles.places[term]]
-            )
-
-
-@kernel
-def _add_gradient(terms: _Terms, first: int, residuals: Floats, layout: Floats) -> None:
-    rows, singles, labels = terms
-    n_labels = residuals.shape[1]
-    row = np.zeros(padded_length(n_labels))
-    for token in range(first, first + len(residuals)):
-        for k in range(n_labels):
-            row[k] = residuals[token - first, k]
-        for k in range(0, n_labels, LANES):
-            residual = load(row, k)
-            for term in range(rows.bounds[token], rows.bounds[token + 1]):
-                place = rows.places[term] + k
-                store(layout, place, load(layout, place) + rows.values[term] * residual)
-        for term in range(singles.bounds[token], singles.bounds[token + 1]):
-            layout[singles.places[term]] += singles.values[term] * row[labels[term]]
+@lean_kernel
+def _add_gradient(plan: _Plan, first: int, residuals: Floats, layout: Floats, run: Floats) -> None:
+    vectors, singles, single_lanes, lanes = plan
+    for start in range(0, len(residuals), len(run)):
+        count = min(len(run), len(residuals) - start)
+        for i in range(count):
+            for k in range(len(lanes)):
+                run[i, lanes[k]] = residuals[start + i, k]
+        row = first + start
+        for i in range(count):
+            for term in range(singles.bounds[row + i], singles.bounds[row + i + 1]):
+                layout[singles.places[term]] += singles.values[term] * run[i, single_lanes[term]]
+        for group in range(run.shape[1] // LANES):
+            row = group * (len(singles.bounds) - 1) + first + start
+            for i in range(count):
+                residual = load(run, (i, group * LANES))
+                for term in range(vectors.bounds[row + i], vectors.bounds[row + i + 1]):
+                    place = vectors.places[term]
+                    store(layout, place, load(layout, place) + vectors.values[term] * residual)

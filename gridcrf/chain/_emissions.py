@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gridcrf._engine.chain import Labels
+from gridcrf._engine.chain_costs import Labels
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._engine.jit import kernel
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gridcrf._checks import real_array, require_memory
-from gridcrf._engine.chain import Labels
+from gridcrf._engine.chain_costs import Labels
 from gridcrf._saved import Stored
 from gridcrf.chain._sequences import Batch, bounds_of, length_of, locate
 

@@ -12,7 +12,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from gridcrf._checks import checked_integer, checked_number, require_memory
-from gridcrf._engine.chain import Chain, ForbiddenChainError, forward
+from gridcrf._engine.chain import ForbiddenChainError, forward
+from gridcrf._engine.chain_costs import Chain
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._optimise import Progress, reporting, serial_blas
 from gridcrf._saved import Stored

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from gridcrf._checks import real_array, require_memory
 from gridcrf._engine import chain as engine
-from gridcrf._engine.chain import Chain, Labels, Posterior
-from gridcrf._engine.chain_paths import step_energies
+from gridcrf._engine.chain import Posterior
+from gridcrf._engine.chain_costs import Chain, Labels, as_chain
+from gridcrf._engine.chain_viterbi import best_path
 from gridcrf._model import _refuse_nan
 from gridcrf._pairwise import DistanceTerm
 
@@ -81,8 +82,7 @@ def viterbi(unary: ArrayLike, pairwise: DistanceTerm | ArrayLike) -> BestPath:
         If every labelling is forbidden.
     """
     chain = _checked_chain(unary, pairwise)
-    labels = engine.viterbi(*chain)
-    energy = float(step_energies(chain, labels).sum())
+    labels, energy = best_path(chain)
     if energy == np.inf:
         engine.forward(chain)  # Raises, and names the position to blame.
     return BestPath(labels, energy)
@@ -105,4 +105,4 @@ def _checked_chain(unary: ArrayLike, pairwise: DistanceTerm | ArrayLike) -> Chai
     for name, costs in ("unary", unary), ("pairwise", tables):
         if costs.size:
             _refuse_nan(name, costs)
-    return engine.as_chain(unary, tables.reshape(-1, *shared), None)
+    return as_chain(unary, tables.reshape(-1, *shared), None)

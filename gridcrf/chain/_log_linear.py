@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from gridcrf._checks import checked_integer, checked_number, require_memory
-from gridcrf._engine.chain import Chain, Labels
+from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._optimise import Progress, minimise, reporting
 from gridcrf._saved import Stored, cannot_store

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridcrf._engine.chain import Chain, Labels, edge_into
+from gridcrf._engine.chain_costs import Chain, Labels, edge_into
 from gridcrf._engine.chain_rows import Floats, softmin
 from gridcrf._engine.jit import inline, kernel
 from gridcrf.chain._log_linear import LogLinearModel

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gridcrf._engine.chain import Chain, Labels
+from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
 
 _BLOCK_TOKENS = 2048

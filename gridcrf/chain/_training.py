@@ -1,14 +1,16 @@
 """The loss of a log-linear chain model, as a function of one flat vector of weights."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from gridcrf._engine.chain import Chain, Labels
+from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._engine.simd import aligned_zeros
 from gridcrf._engine.threads import parallel_map
@@ -37,9 +39,10 @@ class Expectations(NamedTuple):
 
 
 def chain_of(scores: Floats, weights: Weights, batch: Batch, forbidden: Floats) -> Chain:
-    """Add the other terms to the features' (N, K) scores, and turn it all into costs."""
+    """Add the other terms to the features' (N, K) scores, and turn them into costs, in place."""
     n_labels = scores.shape[1]
-    unary = np.subtract(-weights.intercept if weights.intercept.size else 0.0, scores, order="C")
+    unary = np.ascontiguousarray(scores)
+    np.subtract(-weights.intercept if weights.intercept.size else 0.0, unary, out=unary)
     unary[batch.starts] += forbidden[-1]
     tables = forbidden[None, :-1].copy()
     if weights.transitions.size:
@@ -73,16 +76,18 @@ class Objective:
         layout[self.design.places] = weights.features
         weights = weights._replace(features=layout)
 
-        def sum_shard(blocks: list[Batch]) -> tuple[float, Weights]:
-            sums = Weights(*(aligned_zeros(part.shape, np.float64) for part in weights))
-            return sum(self._add_block(block, weights, sums) for block in blocks), sums
+        def sum_shard(blocks: list[Batch]) -> tuple[float, Floats]:
+            sums = Weights(
+                aligned_zeros(layout.shape, np.float64), *map(np.zeros_like, weights[1:])
+            )
+            loss = sum(self._add_block(block, weights, sums) for block in blocks)
+            return loss, np.concatenate([sums.features.take(self.design.places), *sums[1:]])
 
-        losses, (total, *others) = zip(*parallel_map(sum_shard, self._shards), strict=True)
+        losses, (gradient, *others) = zip(*parallel_map(sum_shard, self._shards), strict=True)
         for other in others:
-            for part, addend in zip(total, other, strict=True):
-                part += addend
-        by_feature = total.features[self.design.places] - total.intercept @ self._centring
-        gradient = np.concatenate([by_feature, *total[1:]])
+            gradient += other
+        parts = self._parts(gradient)
+        parts.features[:] -= parts.intercept @ self._centring
         pull = 2 * self.l2 * flat
         self._parts(pull).intercept.fill(0.0)
         return sum(losses) + float(pull @ flat) / 2, gradient + pull
@@ -120,7 +125,9 @@ class Objective:
     @cached_property
     def _shards(self) -> list[list[Batch]]:
         blocks = [block for block in self.batch.blocks() if len(block)]
-        return [blocks[first::_SHARDS] for first in range(min(_SHARDS, len(blocks)))]
+        count = min(_SHARDS, len(blocks))
+        ends = (len(blocks) * shard // count for shard in range(count + 1))
+        return [blocks[start:stop] for start, stop in pairwise(ends)]
 
     def _add_block(self, block: Batch, weights: Weights, gradient: Weights) -> float:
         """Add the block's expected counts less its observed ones, and return its loss."""
@@ -134,7 +141,7 @@ class Objective:
 
         self.design.add_gradient(block.tokens, residuals, gradient.features)
         if gradient.intercept.size:
-            gradient.intercept[:] += residuals.sum(axis=0)
+            gradient.intercept[:] += np.ones(len(residuals)) @ residuals
         if gradient.transitions.size:
             gradient.transitions[:] += pairs.sum(axis=0).ravel()
         if block.function_values is not None:
@@ -167,11 +174,6 @@ def _stiffness(squares: Any, counts: Any) -> Any:
 
 def pair_counts(shape: tuple[int, ...], labels: Labels, links: Floats) -> Floats:
     """How often each pair of labels meets in each of the (1 or N - 1, K, K) tables."""
-    counts = np.zeros(shape)
-    np.add.at(counts, (table_indices(counts, links), labels[:-1], labels[1:]), links)
-    return counts
-
-
-def table_indices(tables: Floats, links: Floats) -> Labels:
-    """The table of each edge."""
-    return np.minimum(np.arange(len(links)), len(tables) - 1)
+    tables = np.minimum(np.arange(len(links)), shape[0] - 1)
+    cells = (tables * shape[1] + labels[:-1]) * shape[2] + labels[1:]
+    return np.asarray(np.bincount(cells, links, math.prod(shape)), np.float64).reshape(shape)
