@@ -8,11 +8,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def partial_path(target: Path) -> Path:
+    """A hidden name beside `target`, for work that is not finished."""
+    return target.with_name(f".gridcrf-{os.urandom(6).hex()}.partial")
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a stream whose contents become the file `path` only if the block finishes."""
     target = path.resolve()  # Write through a link, as open() would.
-    partial = target.with_name(f".gridcrf-{os.urandom(6).hex()}.partial")
+    partial = partial_path(target)
     try:
         with partial.open("x+b") as stream:
             yield stream

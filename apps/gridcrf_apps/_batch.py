@@ -9,7 +9,14 @@ from typing import NamedTuple
 import click
 
 from gridcrf_apps._interrupts import interrupted
-from gridcrf_apps._outputs import IMAGE_SUFFIXES, check_folder, check_output
+from gridcrf_apps._outputs import (
+    IMAGE_SUFFIXES,
+    ZARR,
+    check_folder,
+    check_output,
+    is_folder,
+    is_zarr,
+)
 from gridcrf_apps._terminal import describe, note, progress_bar
 
 
@@ -27,14 +34,12 @@ class Job(NamedTuple):
         check_output(self.target, self.suffixes, overwrite=self.overwrite)
 
 
-def image_files(folder: Path) -> list[Path]:
+def image_files(folder: Path, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> list[Path]:
     """List the images directly in `folder`, by name, without hidden files."""
     files = sorted(
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and not path.is_dir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not is_folder(path)
     )
     if not files:
         raise ValueError(
@@ -57,8 +62,8 @@ def plan_jobs(
     suffix. Files in a folder keep their input's name, with `suffix` if one is given.
     """
     target = Path(output)
-    one_file = len(inputs) == 1 and not inputs[0].is_dir()
-    if not (target.is_dir() or output.endswith(("/", os.sep))):
+    one_file = len(inputs) == 1 and not is_folder(inputs[0])
+    if is_zarr(target) or not (target.is_dir() or output.endswith(("/", os.sep))):
         if one_file and target.suffix:
             job = Job(inputs[0], target, suffixes, overwrite)
             job.check()
@@ -66,7 +71,7 @@ def plan_jobs(
         if target.exists() or target.suffix.lower() in (*suffixes, *IMAGE_SUFFIXES):
             raise click.UsageError(f"the output must be a folder here, but {target} names a file")
 
-    found = [file for path in inputs for file in (_listed(path) if path.is_dir() else [path])]
+    found = [file for path in inputs for file in (_listed(path) if is_folder(path) else [path])]
     sources = list({(file.parent.resolve(), file.name): file for file in found}.values())
     target.mkdir(parents=True, exist_ok=True)
     check_folder(target)
@@ -75,7 +80,7 @@ def plan_jobs(
 
 
 def _listed(folder: Path) -> list[Path]:
-    files = image_files(folder)
+    files = image_files(folder, (*IMAGE_SUFFIXES, ZARR))
     others = sorted({path for path in folder.iterdir() if path.name[0] != "."} - set(files))
     if others:
         more = f" and {len(others) - 1} more" if len(others) > 1 else ""
@@ -86,6 +91,7 @@ def _listed(folder: Path) -> list[Path]:
 def _wanted_name(source: Path, suffix: str | None) -> Path:
     # A TIFF can hold whatever a file with an unusual name turns out to be.
     own = source.suffix if source.suffix.lower() in IMAGE_SUFFIXES else ".tif"
+    own = ZARR if is_zarr(source) else own
     return Path(source.stem + (suffix or own))
 
 

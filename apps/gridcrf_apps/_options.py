@@ -47,4 +47,9 @@ seed = click.option(
     metavar="N",
     help="Seed of the random numbers, where any are drawn.",
 )
+scheduler = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Work in chunks on the Dask cluster at this address, such as tcp://head-node:8786.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace files that already exist.")

@@ -22,7 +22,7 @@ from gridcrf_apps._files.picture import Picture
 from gridcrf_apps._files.reading import read_page
 from gridcrf_apps._files.regions import CLEAR, Regions, find_regions
 from gridcrf_apps._files.writing import write_image
-from gridcrf_apps._outputs import MASK_SUFFIXES
+from gridcrf_apps._outputs import MASK_SUFFIXES, ZARR
 
 
 @dataclass(frozen=True)
@@ -101,23 +101,31 @@ def write_mask(
     path: Path, labels: Pixels, colours: Mapping[int, Colour] | None = None
 ) -> list[str]:
     """Write (H, W) integer `labels`, in `colours` where given, so that they read back the same."""
-    suffix, low, high = path.suffix.lower(), int(labels.min()), int(labels.max())
-    if suffix not in MASK_SUFFIXES:
+    if path.suffix.lower() not in MASK_SUFFIXES:
         raise ValueError(f"cannot write {path}: a mask's name ends in {', '.join(MASK_SUFFIXES)}")
+    picture, notes = mask_picture(path, labels, (int(labels.min()), int(labels.max())), colours)
+    return write_image(path, picture) + notes
+
+
+def mask_picture(
+    path: Path, labels: Pixels, ends: tuple[int, int], colours: Mapping[int, Colour] | None
+) -> tuple[Picture, list[str]]:
+    """Return the form in which `path` holds labels between two `ends`, and a note if it is odd."""
+    suffix, (low, high) = path.suffix.lower(), ends
     if suffix == ".npy":
-        return write_image(path, Picture(labels))
+        return Picture(labels), []
     if low >= 0 and high < len(PALETTE):
         palette = PALETTE.copy()
         for label, colour in (colours or {}).items():
             if 0 <= label < len(palette):
                 palette[label] = colour
-        return write_image(path, Picture(labels.astype(np.uint8), palette=palette))
+        return Picture(labels.astype(np.uint8), palette=palette), []
 
     dtype = np.promote_types(np.min_scalar_type(low), np.min_scalar_type(high))
     if suffix == ".bmp" or (suffix == ".png" and dtype != np.uint16):
         raise ValueError(f"{path} cannot hold classes from {low} to {high}; write a .tif or .npy")
-    write_image(path, Picture(labels.astype(dtype)))
-    return [f"{path}: no palette holds classes {low} to {high}, so they are {dtype} greys."]
+    said = f"{path}: no palette holds classes {low} to {high}, so they are {dtype} greys."
+    return Picture(labels.astype(dtype)), [said] * (suffix != ZARR)
 
 
 def to_mask(regions: Regions) -> Mask:

@@ -65,6 +65,11 @@ class Picture:
         """Return the pixels with alpha as their last channel, as files store them."""
         return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
 
+    def with_samples(self, samples: Pixels) -> "Picture":
+        """Return the picture with other `samples`, laid out as its own are."""
+        pixels, alpha = split_alpha(samples, self.alpha is not None)
+        return replace(self, pixels=pixels, alpha=alpha)
+
     def without_palette(self) -> "Picture":
         """Replace palette indices by their colours, or by greys if all of those are grey."""
         if self.palette is None:
@@ -123,7 +128,8 @@ def check_size(pixels: int, values: int) -> None:
     for count, limit, unit in (pixels, MAX_PIXELS, "pixels"), (values, max_values, "values"):
         if count > limit:
             raise UnreadableError(
-                f"holds {count:,} {unit}, over the limit of {limit:,}; crop it or split it"
+                f"holds {count:,} {unit}, over the limit of {limit:,}; crop it, or save it as "
+                "Zarr or as a tiled TIFF"
             )
 
 

@@ -36,6 +36,11 @@ def read_prediction(path: Path, form: Form | None = None) -> Mask | Pixels:
     scores = picture.displayed().pixels
     if scores.ndim == 3 and scores.shape[2] == 3 and (scores == scores[..., :1]).all():
         scores = scores[..., 0]  # A grey map, saved as RGB.
+    return as_scores(scores)
+
+
+def as_scores(scores: Pixels) -> Pixels:
+    """Return floats, with the white of an unsigned type as 1."""
     if scores.dtype.kind in "ub":
         return scores / np.float32(full_scale(scores.dtype))
     return scores if scores.dtype.kind == "f" else scores.astype(np.float32)

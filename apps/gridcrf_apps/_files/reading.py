@@ -18,11 +18,10 @@ _TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 def read_pages(path: Path) -> list[Picture]:
     """Return every page of a file, upright, in the coding and depth that the file uses."""
-    with path.open("rb") as stream:
-        magic = stream.read(4)
+    magic = _magic(path)
     if magic == _NPY_MAGIC:
         return _array_pages(load_array(path))
-    with _explained(path):
+    with explained(path):
         if not magic:
             raise UnreadableError("is empty")
         if magic in _TIFF_MAGIC:
@@ -32,14 +31,29 @@ def read_pages(path: Path) -> list[Picture]:
         return [read_everyday(path)]
 
 
+def is_tiff(path: Path) -> bool:
+    """Say whether a file is a TIFF, by its contents."""
+    return _magic(path) in _TIFF_MAGIC
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(4)
+
+
 def read_page(path: Path, shape: tuple[int, ...] | None = None) -> Picture:
     """Return the only page of a file, which must have the height and width in `shape`, if given."""
-    picture, *others = read_pages(path)
-    if others:
-        raise ValueError(f"{path} has {len(others) + 1} pages, but one image is needed here")
+    picture = only_page(path, read_pages(path))
     if shape is not None:
         check_same_size(path, picture.shape, shape)
     return picture
+
+
+def only_page(path: Path, pages: list[Picture]) -> Picture:
+    """Return the page of a file that must have just one."""
+    if len(pages) > 1:
+        raise ValueError(f"{path} has {len(pages)} pages, but one image is needed here")
+    return pages[0]
 
 
 def read_image(path: Path) -> Picture:
@@ -49,14 +63,14 @@ def read_image(path: Path) -> Picture:
 
 def load_array(path: Path) -> Pixels:
     """Return the array in a .npy file: (H, W), (H, W, C), or a stack of either."""
-    with _explained(path):
+    with explained(path):
         array = np.lib.format.open_memmap(path, mode="r")
         if array.dtype.kind not in "biuf" or array.ndim not in (2, 3, 4) or array.size == 0:
             raise UnreadableError(
                 f"holds {array.dtype} of shape {array.shape}, but an image is real numbers of "
                 "shape (H, W) or (H, W, C), or a stack of those"
             )
-        check_size(math.prod(array.shape[: 3 if _is_stack(array.shape) else 2]), array.size)
+        check_size(math.prod(array.shape[: 3 if is_stack(array.shape) else 2]), array.size)
         return np.array(array, dtype=array.dtype.newbyteorder("="), order="C")
 
 
@@ -70,7 +84,7 @@ def check_same_size(path: Path, found: tuple[int, ...], expected: tuple[int, ...
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def explained(path: Path) -> Iterator[None]:
     """Turn a failure to decode `path` into a ValueError that names the file and the cause."""
     try:
         yield
@@ -89,11 +103,11 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 def _array_pages(array: Pixels) -> list[Picture]:
-    stacked = _is_stack(array.shape)
+    stacked = is_stack(array.shape)
     return [Picture(page, native={"NPY": stacked}) for page in (array if stacked else [array])]
 
 
-def _is_stack(shape: tuple[int, ...]) -> bool:
+def is_stack(shape: tuple[int, ...]) -> bool:
     """Tell (N, H, W) from (H, W, C): channels are few, or at least not the width of an image."""
     if len(shape) != 3:
         return len(shape) == 4

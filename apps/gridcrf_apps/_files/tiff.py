@@ -1,6 +1,7 @@
 """TIFF, through tifffile: any depth, any number of channels, any number of pages."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,6 +26,7 @@ _UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 _CREDIT_TAGS = (271, 272, 306, 315, 33432)  # Make, model, date, artist, copyright.
 _PLACE_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 42113)  # GeoTIFF, and GDAL's "no data".
 _MAX_SIDEWAYS_CHANNELS = 32
+TILE = 512
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,29 @@ class _Layout:
 def read_tiff(path: Path) -> list[Picture]:
     """Decode every page except thumbnails and the lower levels of a pyramid."""
     with tifffile.TiffFile(path) as tiff:
-        pages = [page.aspage() for page in tiff.pages]
-        _check_complete(tiff, pages)
-        pages = [page for page in pages if not (page.is_reduced or page.is_mask)]
-        if not pages:
-            raise UnreadableError("holds only a preview; if it is a camera's raw file, develop it")
+        pages = full_pages(tiff)
         first, series = pages[0], tiff.series[0]
         values = series.size if series.is_truncated else sum(page.size for page in pages)
         check_size(values // first.samplesperpixel, values)
 
         if series.is_truncated:  # ImageJ writes one header for all the pages of a large stack.
             stack = series.asarray().reshape(-1, *first.shape)
-            return [_picture(first, samples) for samples in stack]
+            return [page_picture(first, samples) for samples in stack]
         if _is_sideways(series):
             return [Picture(series.asarray())]
-        return [_picture(page, page.asarray()) for page in pages]
+        return [page_picture(page, page.asarray()) for page in pages]
+
+
+def full_pages(tiff: tifffile.TiffFile) -> list[TiffPage]:
+    """List the pages of a whole file, except thumbnails and the lower levels of a pyramid."""
+    pages = [page.aspage() for page in tiff.pages]
+    _check_complete(tiff, pages)
+    if tiff.is_svs or tiff.is_ndpi:  # Slide scanners don't mark their smaller pages.
+        return pages[:1]
+    pages = [page for page in pages if not (page.is_reduced or page.is_mask)]
+    if not pages:
+        raise UnreadableError("holds only a preview; if it is a camera's raw file, develop it")
+    return pages
 
 
 def _check_complete(tiff: tifffile.TiffFile, pages: list[TiffPage]) -> None:
@@ -85,7 +95,8 @@ def _is_sideways(series: tifffile.TiffPageSeries) -> bool:
     )
 
 
-def _picture(page: TiffPage, samples: Pixels) -> Picture:
+def page_picture(page: TiffPage, samples: Pixels) -> Picture:
+    """Interpret a page's samples, which are laid out as tifffile decodes them."""
     _check_supported(page)
     layout = _layout(page)
     if layout.planar:
@@ -161,15 +172,25 @@ def _extra_tag(tag: tifffile.TiffTag) -> tuple[Any, ...]:
     return tag.code, tag.dtype, tag.count, value
 
 
-def write_tiff(stream: BinaryIO, pages: list[Picture]) -> None:
-    """Encode pages of any kind, with lossless compression."""
+def write_tiff(stream: BinaryIO, pages: list[Picture], stores: Sequence[Any] = ()) -> None:
+    """Encode pages of any kind, with lossless compression.
+
+    With `stores`, each page's samples are read from one of those, and written a tile at a time.
+    """
     big = sum(page.pixels.nbytes for page in pages) > 2**31
     with tifffile.TiffWriter(stream, bigtiff=big) as tiff:
-        for page in pages:
-            _write_page(tiff, page)
+        for number, page in enumerate(pages):
+            _write_page(tiff, page, stores[number] if stores else None)
 
 
-def _write_page(tiff: tifffile.TiffWriter, picture: Picture) -> None:
+def _tiles(store: Any, planar: bool) -> Iterator[Pixels]:
+    for planes in [(plane,) for plane in range(store.shape[2])] if planar else [()]:
+        for top in range(0, store.shape[0], TILE):
+            band = store[top : top + TILE, :, *planes]
+            yield from (band[:, left : left + TILE] for left in range(0, band.shape[1], TILE))
+
+
+def _write_page(tiff: tifffile.TiffWriter, picture: Picture, store: Any) -> None:
     layout = picture.native.get("TIFF", _Layout(resolution=picture.dpi))
     samples = picture.samples()
     if samples.shape[2:] == (1,):
@@ -180,8 +201,12 @@ def _write_page(tiff: tifffile.TiffWriter, picture: Picture) -> None:
     if picture.alpha is not None:
         premultiplied = picture.coding == "premultiplied"
         extras.append(EXTRASAMPLE.ASSOCALPHA if premultiplied else EXTRASAMPLE.UNASSALPHA)
+    samples = np.moveaxis(samples, -1, 0) if layout.planar else samples
     tiff.write(
-        np.moveaxis(samples, -1, 0) if layout.planar else samples,
+        samples if store is None else _tiles(store, layout.planar),
+        shape=samples.shape,
+        dtype=samples.dtype,
+        tile=None if store is None else (TILE, TILE),
         photometric=photometric,
         planarconfig="separate" if layout.planar else "contig" if samples.ndim == 3 else None,
         extrasamples=extras or None,

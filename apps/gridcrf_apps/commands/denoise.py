@@ -7,9 +7,17 @@ from typing import Any
 import click
 
 from gridcrf_apps import _options
-from gridcrf_apps._batch import plan_jobs, run_jobs
-from gridcrf_apps._outputs import FIGURE_SUFFIXES, IMAGE_SUFFIXES, check_distinct, check_output
+from gridcrf_apps._batch import Job, plan_jobs, run_jobs
+from gridcrf_apps._outputs import (
+    FIGURE_SUFFIXES,
+    IMAGE_SUFFIXES,
+    ZARR,
+    check_distinct,
+    check_output,
+    is_folder,
+)
 
+_SUFFIXES = (*IMAGE_SUFFIXES, ZARR)
 _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE")
 
 
@@ -53,10 +61,11 @@ _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice([suffix[1:] for suffix in IMAGE_SUFFIXES], case_sensitive=False),
+    type=click.Choice([suffix[1:] for suffix in _SUFFIXES], case_sensitive=False),
     metavar="SUFFIX",
     help="The format of the files in an output folder, such as png. By default, each input's own.",
 )
+@_options.scheduler
 @_options.overwrite
 def denoise(
     inputs: tuple[Path, ...],
@@ -66,6 +75,7 @@ def denoise(
     figure: Path | None,
     uncertainty: Path | None,
     format_name: str | None,
+    scheduler: str | None,
     overwrite: bool,
     **settings: Any,
 ) -> None:
@@ -77,20 +87,33 @@ def denoise(
     \b
       gridcrf denoise noisy.png -o clean.png
       gridcrf denoise scans/ -o cleaned/ --noise impulse
+      gridcrf denoise slide.tif -o slide.zarr
     """
     from gridcrf_apps._denoising import SideFiles, denoise_file
+    from gridcrf_apps._large import ONLY_IN_MEMORY, needs_chunks
 
-    if (reference or figure or uncertainty) and (len(inputs) > 1 or inputs[0].is_dir()):
+    if (reference or figure or uncertainty) and (len(inputs) > 1 or is_folder(inputs[0])):
         raise click.UsageError("--reference, --figure and --uncertainty take one input file")
     if figure:
         check_output(figure, FIGURE_SUFFIXES, overwrite=overwrite)
     if uncertainty:
         check_output(uncertainty, IMAGE_SUFFIXES, overwrite=overwrite)
     suffix = f".{format_name}" if format_name else None
-    jobs = plan_jobs(inputs, output, IMAGE_SUFFIXES, overwrite=overwrite, suffix=suffix)
+    jobs = plan_jobs(inputs, output, _SUFFIXES, overwrite=overwrite, suffix=suffix)
     check_distinct(jobs[0].target, figure, uncertainty)
     if suffix and jobs[0].target.suffix.lower() != suffix:
         raise click.UsageError(f"--format {format_name} does not agree with the name {output}")
 
     side = SideFiles(mask, reference, figure, uncertainty)
-    run_jobs(jobs, lambda job: denoise_file(job, side, settings), "Denoising")
+
+    def work(job: Job) -> None:
+        if not needs_chunks([job.source], job.target, scheduler):
+            denoise_file(job, side, settings)
+        elif reference or figure or uncertainty:
+            raise click.UsageError(f"--reference, --figure and --uncertainty {ONLY_IN_MEMORY}")
+        else:
+            from gridcrf_apps._chunked import denoise_in_chunks
+
+            denoise_in_chunks(job, mask, settings, scheduler)
+
+    run_jobs(jobs, work, "Denoising")

@@ -1,0 +1,268 @@
+"""`denoise`, `refine` and `predict` for images that do not fit in memory, on Dask arrays.
+
+Each call reads a few crops at once, to estimate what all chunks must share, and so reports a bad
+argument at once. The rest is lazy: every chunk is solved with a halo of its neighbours' pixels.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gridcrf._checks import checked_image
+from gridcrf._engine.threads import _this_thread
+from gridcrf.solvers._protocol import Solver
+
+try:
+    import dask
+    import dask.array as da
+    from dask.array.overlap import ensure_minimum_chunksize
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        'gridcrf.dask needs the "dask" extra: in a clone of gridcrf, run pip install ".[dask]"'
+    ) from error
+
+if TYPE_CHECKING:
+    from gridcrf._learn import Segmenter
+
+__all__ = ["denoise", "predict", "refine"]
+
+_CROP_SIDE = 512
+_CROPS_ACROSS = 3
+
+_Window = tuple[slice, slice]
+
+
+def denoise(
+    image: ArrayLike,
+    sigma: float | None = None,
+    noise: str = "gaussian",
+    mask: ArrayLike | None = None,
+    solver: str | Solver[Any] | None = None,
+    *,
+    model: str = "learned",
+    strength: float = 1.0,
+    seed: int = 0,
+) -> da.Array:
+    """`gridcrf.denoise`, lazily.
+
+    Parameters
+    ----------
+    image : (H, W) or (H, W, C) Dask array, or anything that `dask.array.asarray` takes
+    sigma, noise, mask, solver, model, strength, seed
+        As for `gridcrf.denoise`. `mask` may be a Dask array with any chunks.
+
+    Returns
+    -------
+    dask.array.Array
+        With the shape, dtype and chunks of `image`.
+    """
+    from gridcrf._denoise import plan_denoising, sample_windows
+
+    pixels = _lazy_image("image", image)
+    arrays = [pixels] if mask is None else [pixels, _lazy_partner("mask", mask, pixels)]
+    crops, *masks = _read(arrays, sample_windows(pixels.shape))
+    plan = plan_denoising(
+        crops,
+        sigma,
+        noise,
+        masks[0] if masks else None,
+        solver,
+        model=model,
+        strength=strength,
+        seed=seed,
+        has_gaps=mask is not None or pixels.dtype.kind == "f",  # A NaN may lie anywhere.
+    )
+    return _map_with_halo("denoise", plan.denoise, arrays, plan.halo, pixels.dtype, pixels.ndim)
+
+
+def refine(
+    probabilities: ArrayLike,
+    image: ArrayLike,
+    solver: str | Solver[Any] | None = None,
+    *,
+    strength: float = 1.0,
+    logits: bool = False,
+    channels_first: bool = False,
+    confidence: float | None = None,
+    unknown: float | None = None,
+    seed: int = 0,
+) -> da.Array:
+    """The labels of `gridcrf.refine`, lazily.
+
+    Parameters
+    ----------
+    probabilities, image : Dask arrays of the same height and width, with any chunks
+        A mask of labels is read through once at the call, to find its classes.
+    solver, strength, logits, channels_first, confidence, unknown, seed
+        As for `gridcrf.refine`.
+
+    Returns
+    -------
+    dask.array.Array
+        (H, W) labels, in the chunks of `image`.
+    """
+    settings = {"strength": strength, "logits": logits, "confidence": confidence, "seed": seed}
+    return _refine(probabilities, image, channels_first, unknown, solver=solver, **settings)[0]
+
+
+def _refine(
+    probabilities: ArrayLike,
+    image: ArrayLike,
+    channels_first: bool,
+    unknown: float | None,
+    **settings: Any,
+) -> tuple[da.Array, NDArray[Any]]:
+    """The lazy labels, and the classes among which they will be."""
+    from gridcrf._segment import plan_refinement
+
+    pixels, values = _lazy_image("image", image), _lazy_image("probabilities", probabilities)
+    if channels_first and values.ndim == 3:
+        values = da.moveaxis(values, 0, 2)
+    elif values.shape[1:] == pixels.shape[:2] != values.shape[:2]:
+        raise ValueError(
+            f"probabilities of shape {values.shape}, for an image of shape {pixels.shape}, seem to "
+            "have their channels first: pass channels_first=True"
+        )
+    values = _lazy_partner("probabilities", values, pixels)
+    maps, crops = _read([values, pixels], _spread_windows(pixels.shape))
+    may_be_mask = values.shape[2:] in ((), (1,)) and not settings["logits"]
+    is_whole = values.dtype.kind != "f" or unknown is not None or max(map(np.max, maps)) >= 2
+    classes = da.unique(values).compute() if may_be_mask and is_whole else None
+    pairs = list(zip(maps, crops, strict=True))
+    plan = plan_refinement(pairs, unknown=unknown, classes=classes, **settings)
+
+    def label(chunk: NDArray[Any], scores: NDArray[Any], origin: tuple[int, int]) -> NDArray[Any]:
+        return plan.refine(scores, chunk, origin).labels
+
+    dtype = plan.classes.dtype
+    return _map_with_halo("refine", label, [pixels, values], plan.halo, dtype, ndim=2), plan.classes
+
+
+def predict(model: "Segmenter", image: Any) -> da.Array:
+    """`model.predict`, lazily.
+
+    Parameters
+    ----------
+    model : fitted Segmenter
+        If it has a feature function of your own, that is given each chunk with its halo.
+    image : (H, W) or (H, W, C) Dask array
+        Or a tuple `(array, image)` of them, if the model was fitted to such pairs.
+
+    Returns
+    -------
+    dask.array.Array
+        (H, W) classes, in the chunks of `image`.
+    """
+    from gridcrf._learn import Segmenter
+
+    if not isinstance(model, Segmenter):
+        raise TypeError(f"model must be a fitted Segmenter, got {type(model).__name__}")
+    first, *others = image if isinstance(image, tuple) and len(image) == 2 else [image]
+    pixels = _lazy_image("image", first)
+    arrays = [pixels, *(_lazy_partner("the second of a pair", other, pixels) for other in others)]
+    samples = [np.vstack(crops) for crops in _read(arrays, _spread_windows(pixels.shape))]
+    plan = model._plan(_alone_or_pair(samples))
+
+    def label(*chunks: NDArray[Any], origin: tuple[int, int]) -> NDArray[Any]:
+        return plan.run(plan.view(_alone_or_pair(chunks)), origin=origin)
+
+    return _map_with_halo("predict", label, arrays, plan.halo, model.classes_.dtype, ndim=2)
+
+
+def _alone_or_pair(arrays: Sequence[NDArray[Any]]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+def _lazy_image(name: str, value: ArrayLike) -> da.Array:
+    array: da.Array = da.asarray(value)
+    if np.isnan(array.shape).any():
+        raise ValueError(f"{name} must have a known shape: call its compute_chunk_sizes() first")
+    checked_image(np.broadcast_to(np.zeros((), array.dtype), array.shape), name)
+    return array
+
+
+def _lazy_partner(name: str, value: ArrayLike, image: da.Array) -> da.Array:
+    array = _lazy_image(name, value)
+    if array.shape[:2] != image.shape[:2]:
+        raise ValueError(
+            f"{name} must have the image's height and width {image.shape[:2]}, got {array.shape}"
+        )
+    return array
+
+
+def _spread_windows(shape: Sequence[int]) -> list[_Window]:
+    """All of a small image, or crops at the centres of a grid's cells."""
+
+    def spread(length: int) -> list[slice]:
+        if length <= _CROPS_ACROSS * _CROP_SIDE:
+            return [slice(0, length)]
+        centres = (length * (2 * i + 1) // (2 * _CROPS_ACROSS) for i in range(_CROPS_ACROSS))
+        return [slice(at - _CROP_SIDE // 2, at + _CROP_SIDE // 2) for at in centres]
+
+    return list(product(spread(shape[0]), spread(shape[1])))
+
+
+def _read(arrays: list[da.Array], windows: list[_Window]) -> tuple[list[NDArray[Any]], ...]:
+    """The crops of each array."""
+    return tuple(dask.compute(*([array[window] for window in windows] for array in arrays)))
+
+
+@dataclass(frozen=True)
+class _ChunkTask:
+    """Tells `work` where each chunk, with its halo, begins in the image."""
+
+    work: Callable[..., NDArray[Any]]
+    tops: list[int]
+    lefts: list[int]
+    shapes: list[tuple[int, ...]]  # of one pixel of each array
+
+    def __call__(self, block_id: tuple[int, ...], *chunks: NDArray[Any]) -> NDArray[Any]:
+        size, origin = chunks[0].shape[:2], (self.tops[block_id[0]], self.lefts[block_id[1]])
+        arrays = (c.reshape(size + shape) for c, shape in zip(chunks, self.shapes, strict=True))
+        # Dask runs a task on each core already.
+        _this_thread.is_working = True
+        try:
+            return np.atleast_3d(self.work(*arrays, origin=origin))
+        finally:
+            _this_thread.is_working = False
+
+
+def _run(*chunks: NDArray[Any], task: _ChunkTask, block_id: tuple[int, ...]) -> NDArray[Any]:
+    return task(block_id, *chunks)
+
+
+def _map_with_halo(
+    name: str,
+    work: Callable[..., NDArray[Any]],
+    arrays: list[da.Array],
+    halo: int,
+    dtype: DTypeLike,
+    ndim: int,
+) -> da.Array:
+    """Map `work(*chunks, origin=)` over arrays that cover one image, in the first one's chunks."""
+    first = arrays[0]
+    rows, columns = (
+        ensure_minimum_chunksize(min(halo, sum(sizes)), sizes) for sizes in first.chunks[:2]
+    )
+    depth = {0: halo * (len(rows) > 1), 1: halo * (len(columns) > 1), 2: 0}
+    tops, lefts = (
+        [max(start - halo, 0) for start in accumulate(sizes, initial=0)]
+        for sizes in (rows, columns)
+    )
+    task = _ChunkTask(work, tops, lefts, [array.shape[2:] for array in arrays])
+    blocks = [da.atleast_3d(array).rechunk((rows, columns, -1)) for array in arrays]
+    padded = [da.overlap.overlap(block, depth, "none") for block in blocks]
+    solved = da.map_blocks(
+        _run,
+        *padded,
+        task=dask.delayed(task, traverse=False),  # Once in the graph, not in each task.
+        chunks=(*padded[0].chunks[:2], first.shape[2:] if ndim == 3 else (1,)),
+        meta=np.empty((0, 0, 0), dtype),
+        token=name,
+    )
+    result = da.overlap.trim_overlap(solved, depth, "none")
+    return (result if ndim == 3 else result[..., 0]).rechunk(first.chunks[:ndim])
