@@ -8,8 +8,10 @@ import pytest
 import oracles
 from gridcrf import GridCRF, Potts, TruncatedQuadratic, UnsupportedModelError, iterate, solve
 from gridcrf.solvers._registry import SOLVERS
+from manual import ROOT, run_examples
 from models import TERMS, cut_to_tree, random_model, replaced
 
+EXAMPLE = run_examples(ROOT / "docs" / "architecture.md")["Polished"]
 MAY_REFUSE = {"graph-cut"}
 TINY = [
     ((1, 1), 3, 4),
@@ -21,8 +23,9 @@ TINY = [
 ]
 
 
-@pytest.fixture(params=list(SOLVERS))
-def solver(request):
+@pytest.fixture(params=[*SOLVERS, "example"])
+def solver(request, monkeypatch):
+    monkeypatch.setitem(SOLVERS, "example", EXAMPLE)
     return request.param
 
 
@@ -47,10 +50,8 @@ def run(crf, solver, **options):
 
 
 def check_promise(crf, solver):
-    found, exact = (
-        run(crf, solver, max_iter=4000 if solver == "gibbs" else None),
-        oracles.enumerate_all(crf),
-    )
+    exact = oracles.enumerate_all(crf)
+    found = run(crf, solver, max_iter=4000 if solver == "gibbs" else None)
     if found is None:
         return
     assert found.energy == pytest.approx(oracles.energy(crf, found.labels))
@@ -69,9 +70,7 @@ def check_promise(crf, solver):
         tolerance = 1e-9 if 1 in crf.shape else 0.1
         np.testing.assert_allclose(found.marginals, exact.marginals, atol=tolerance)
         assert found.log_z == pytest.approx(exact.log_z, abs=2 * tolerance)
-    elif (solver == "graph-cut" and crf.n_labels == 2) or (
-        solver != "graph-cut" and 1 in crf.shape
-    ):
+    elif crf.n_labels == 2 if solver == "graph-cut" else 1 in crf.shape:
         assert found.energy == pytest.approx(exact.minimum)
 
 
@@ -168,9 +167,8 @@ def test_energies_never_rise_and_bounds_never_fall(solver, connectivity):
         assert (np.diff([entry.lower_bound for entry in trace]) >= 0).all()
     if solver == "mean-field":
         steps = iterate(crf, solver, max_iter=8)
-        assert (
-            np.diff([oracles.mean_field_bound(crf, step.marginals) for step in steps]) > 0
-        ).all()
+        bounds = [oracles.mean_field_bound(crf, step.marginals) for step in steps]
+        assert (np.diff(bounds) > 0).all()
 
 
 def test_any_number_of_threads_gives_the_same_result(solver, set_threads):
@@ -183,6 +181,27 @@ def test_any_number_of_threads_gives_the_same_result(solver, set_threads):
         np.testing.assert_array_equal(a.labels, b.labels)
         np.testing.assert_array_equal(a.marginals, b.marginals)
         assert (a.energy, a.log_z, a.lower_bound) == (b.energy, b.log_z, b.lower_bound)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_messy_models(solver, seed):
+    """Any shape, dtype and strides, with costs from tiny to huge. `run` checks the rest."""
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.choice([1, 2, 3, 16, 31, 33], 2))
+    kind, count = rng.choice(list(TERMS)), rng.choice([1, 2, 3, 17])
+    coupling, scale = rng.choice([0, 1e-30, 1, 1, 50, 1e6, 1e25], 2)
+    crf = random_model(kind, shape, count, rng.choice([4, 8]), seed=seed, coupling=coupling)
+    if seed % 5:
+        unary = crf.unary * scale
+        unary[..., 1:][rng.random(unary[..., 1:].shape) < 0.2] = rng.choice([np.inf, 1e20, 3e38])
+        unary = unary.astype(rng.choice(["f4", ">f8"]))
+    else:
+        unary = abs(20 * crf.unary).astype(rng.choice(["?", "u1", "i8", "f2"]))
+    crf = replaced(crf, unary=np.asfortranarray(unary)[::-1])
+    found = run(crf, solver, max_iter=3)
+    if found is not None:
+        assert np.isfinite(found.energy)
+        assert found.lower_bound is None or found.lower_bound <= found.energy
 
 
 @pytest.mark.parametrize("kind", ["potts", "by-edge"])
