@@ -59,6 +59,12 @@ def test_a_plain_border_does_not_hide_the_noise():
     assert gridcrf.restore(image).sigma == pytest.approx(10, rel=0.1)
 
 
+def test_missing_pixels_do_not_hide_the_noise():
+    rng = np.random.default_rng(0)
+    image, missing = rng.normal(CAMERA[:128, :128], 15), rng.random((128, 128)) < 0.5
+    assert gridcrf.restore(image, mask=missing).sigma == pytest.approx(15, rel=0.1)
+
+
 def test_clipping_does_not_hide_the_noise():
     image = as_bytes(np.random.default_rng(0).normal(CAMERA[100:228, :128], 50))
     assert gridcrf.restore(image).sigma == pytest.approx(50, rel=0.1)

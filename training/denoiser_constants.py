@@ -31,7 +31,7 @@ def classic(images):
         beliefs = map(field.denoise, likelihoods, [None] * len(noisy), spans)
         return cases.psnr([25 * belief.mean for belief in beliefs], images)
 
-    return max(product([0.5, 0.7, 0.9, 1.1], [2, 4, 6, 8]), key=quality)
+    return max(product([1.0, 1.3, 1.6, 2.0], [1, 1.5, 2, 3]), key=quality)
 
 
 def ising(images):

@@ -58,7 +58,7 @@ def plan_denoising(
     `has_gaps` says that pixels outside the crops may be missing.
     """
     options = checked_options(sigma, noise, solver, model, strength, seed)
-    sample = mosaic(list(map(checked_pixels, crops, masks or [None] * len(crops))))
+    sample = mosaic([checked_pixels(x, masks[i] if masks else None) for i, x in enumerate(crops)])
     extent = Extent.of(sample)
     if extremes is not None:
         low, high = (np.broadcast_to(np.asarray(end, float), extent.low.shape) for end in extremes)

@@ -24,8 +24,8 @@ class ClassicField:
     """
 
     inference: Inference
-    slope: float = 0.8
-    cap: float = 4.0
+    slope: float = 1.3
+    cap: float = 2.0
 
     tile_side: ClassVar[int] = 256
 

@@ -10,7 +10,7 @@ from gridcrf._engine.jit import inline, kernel
 from gridcrf._engine.simd import LANES, Vector, full_like, load, maximum, store, where
 from gridcrf._engine.threads import bands, parallel_map
 
-Plane: TypeAlias = NDArray[np.float32]
+Plane: TypeAlias = NDArray[Any]  # float32, which the stubs of NumPy lose track of in arithmetic.
 Eight: TypeAlias = tuple[Vector, ...]
 
 BLOCK = 8

@@ -98,7 +98,7 @@ class Impulses(NamedTuple):
     def _odds(self, misfit: Plane, spread: Plane) -> Plane:
         """Of a random value against an intact one, whose misfit has Student's t with 3 degrees."""
         intact = 0.3676 / spread / (1 + np.minimum(misfit / spread, 1e4) ** 2 / 3) ** 2
-        return self.random_rate / (1 - self.random_rate) / intact
+        return np.asarray(self.random_rate / (1 - self.random_rate) / intact)
 
 
 def neighbours(plane: NDArray[np.generic]) -> Plane:

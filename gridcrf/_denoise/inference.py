@@ -45,7 +45,7 @@ class Likelihood(NamedTuple):
             square, linear = square + slope * step / 2, linear + slope * (middle - self.observed)
             return quadratic_costs(square, linear, size)
         costs = [self.exact(middle + step * (k - size // 2), step) for k in range(size)]
-        return quadratic_costs(square, linear, size) + np.stack(costs, axis=-1)
+        return np.asarray(quadratic_costs(square, linear, size) + np.stack(costs, axis=-1))
 
 
 class Belief(NamedTuple):

@@ -29,11 +29,11 @@ class Extent(NamedTuple):
                 if values.size:
                     low, high = values.min(), values.max()
                     found.update((float(low), float(high)))
-                    is_two_valued = is_two_valued and np.all((values == low) | (values == high))
+                    is_two_valued = is_two_valued and not np.any((low < values) & (values < high))
         return cls(
             np.array([min(found, default=np.inf) for found in extremes]),
             np.array([max(found, default=-np.inf) for found in extremes]),
-            bool(is_two_valued) and max(map(len, extremes)) <= 2,
+            is_two_valued and max(map(len, extremes)) <= 2,
             has_gaps,
         )
 

@@ -39,7 +39,8 @@ class GaussianNoise(NamedTuple):
             if np.isfinite(limit):
                 beyond = side * (limit - clean) / self.spread
                 bias += [side * self.spread * (t * _NORMAL.cdf(t) + _NORMAL.pdf(t)) for t in beyond]
-        return values - np.interp(values, clean + bias, bias).astype(np.float32)
+        values -= np.interp(values, clean + bias, bias)
+        return values
 
     def deviation(self, values: Plane) -> Plane:
         return np.full_like(values, self.sigma)
@@ -69,7 +70,7 @@ def _expected_count(means: Plane) -> Plane:
     means = np.maximum(means, _ROOT)
     inverse = 1 / means
     tail = inverse * (_ROOT / 4 + inverse * (inverse * (5 * _ROOT / 8) - 11 / 8))
-    return np.maximum(means * means / 4 - 1 / 8 + tail, 0)
+    return np.asarray(np.maximum(means * means / 4 - 1 / 8 + tail, 0))
 
 
 def poisson_costs(

@@ -20,6 +20,7 @@ _FLATTEST_SHARE = 0.08
 _ENOUGH_BLOCKS = 16
 _EVEN_BLOCKS = 100  # Fewer cannot show that the noise is the same everywhere.
 _LOUDEST_BLOTCHES = 0.15  # Of the range. Louder ones are the picture: grass, or gravel.
+_WHITE = 0.85  # Choosing the flattest blocks of white noise tilts them below this.
 _PAIRS = slice(0, -1, 2), slice(1, None, 2)
 _NORMAL = NormalDist()
 
@@ -42,7 +43,8 @@ class Blocks(NamedTuple):
         usable &= high.size > 0
         if not usable.any():
             return cls(*np.empty((4, 0)))
-        left = (share * np.interp(clipped, _CLIPPED_SHARES, _VARIANCE_LEFT))[usable]
+        # A filled pixel has no noise of its own, and it also smooths that of its neighbours.
+        left = (share**1.5 * np.interp(clipped, _CLIPPED_SHARES, _VARIANCE_LEFT))[usable]
         pixels = pixels[usable]
         return cls(
             pixels.mean(axis=1, dtype=np.float64),
@@ -89,7 +91,7 @@ def noise_levels(plane: Plane, known: Flags, limits: tuple[float, float]) -> tup
         fine = 0.0
     elif (finest := _finest_sigma(plane, unclipped)) < 0.45 * fine:
         fine = finest
-    coarse = _smoothed_sigma(plane, unclipped, flattest.tilt)
+    coarse = _smoothed_sigma(plane, unclipped, flattest.tilt) if flattest.tilt > _WHITE else 0.0
     return fine, coarse if coarse > 1.15 * fine else fine
 
 

@@ -15,6 +15,7 @@ from gridcrf._denoise.levels import Extent, Levels
 from gridcrf._denoise.noise import Components, GaussianNoise, PhotonNoise, mix
 from gridcrf._denoise.noise_level import Blocks, noise_levels, photon_line
 from gridcrf._denoise.pixels import Pixels
+from gridcrf._engine.threads import parallel_map
 
 _HALO = 32  # For one field. What lies further off moves a pixel by far less than a grey level.
 _FAINTEST = 1e-12  # Of the range. Float32 cannot square the image in units of fainter noise.
@@ -62,9 +63,9 @@ def make_plan(sample: Pixels, extent: Extent, options: Options) -> Plan:
     options = options._replace(noise=_kind_of_noise(sample, extent, options))
     values, known = sample.planes()
     planes = levels.to_planes(values, known)
-    channels = [
-        _survey(planes[c], known[c], _Scale.of(levels, c), options) for c in range(len(planes))
-    ]
+    channels = parallel_map(
+        lambda c: _survey(planes[c], known[c], _Scale.of(levels, c), options), range(len(planes))
+    )
     stable = [c.noise.stabilise(x) for c, x in zip(channels, planes, strict=True) if c.noise]
     stabilised = np.reshape(stable, (-1, *planes.shape[1:]))
     components = Components.of(stabilised)

@@ -29,7 +29,8 @@ def denoise_tile(
     observed = plan.levels.to_planes(values, known)
     # The network's cells and the solvers' sweeps must fall on the same pixels in every tile.
     top, left = origin[0] % CELL, origin[1] % CELL
-    planes, trusted = (np.pad(x, ((0, 0), (top, 0), (left, 0)), "edge") for x in (observed, known))
+    margins = (0, 0), (top, 0), (left, 0)
+    planes, trusted = np.pad(observed, margins, "edge"), np.pad(known, margins, "edge")
     corner = origin[0] - top, origin[1] - left
 
     variances = np.zeros_like(planes)
