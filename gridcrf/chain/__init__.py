@@ -11,12 +11,22 @@ from gridcrf._engine.chain import Posterior
 from gridcrf.chain._inference import BestPath, forward_backward, viterbi
 
 if _TYPE_CHECKING:
+    from gridcrf.chain._base import Ranking
     from gridcrf.chain._crf import ChainCRF
     from gridcrf.chain._hmm import HMM
     from gridcrf.chain._memm import MEMM
 
-__all__ = ["HMM", "MEMM", "BestPath", "ChainCRF", "Posterior", "forward_backward", "viterbi"]
-_HOMES = {"ChainCRF": "_crf", "HMM": "_hmm", "MEMM": "_memm"}
+__all__ = [
+    "HMM",
+    "MEMM",
+    "BestPath",
+    "ChainCRF",
+    "Posterior",
+    "Ranking",
+    "forward_backward",
+    "viterbi",
+]
+_HOMES = {"ChainCRF": "_crf", "HMM": "_hmm", "MEMM": "_memm", "Ranking": "_base"}
 
 
 def __dir__() -> list[str]:
