@@ -1,0 +1,178 @@
+"""A fitted model, and prediction with it: the unary, a field on cells, and a field on pixels.
+
+A few sweeps carry a label only a few sites. The coarse field carries it across a whole object at
+little cost, and its marginals are then evidence for the fine one, which places the boundaries.
+"""
+
+import math
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridcrf._checks import require_memory
+from gridcrf._engine.threads import parallel_map
+from gridcrf._learn.blur import Plane
+from gridcrf._learn.colours import Colours
+from gridcrf._learn.describing import TILE, View, view_of
+from gridcrf._learn.features import REACH
+from gridcrf._learn.field import Field, Patch
+from gridcrf._learn.inputs import Array, Features, Source, checked_source
+from gridcrf._learn.sampling import check_feature_count
+from gridcrf._learn.unary import Unary
+from gridcrf._learn.windows import (
+    Region,
+    enlarged,
+    grown,
+    pooled,
+    shape_of,
+    squares,
+    tiles,
+    whole,
+    within,
+)
+from gridcrf._model import GridCRF
+from gridcrf._optimise import Progress, serial_blas
+from gridcrf._solve import Solution, solve
+from gridcrf.solvers._protocol import Solver
+
+_COARSE_SWEEPS, _FINE_SWEEPS = 20, 5
+_COARSE_HALO, _FINE_HALO = 96, 12  # In pixels. A field's reach has no end, but it fades.
+_LEAST_MARGINAL = 1e-4
+_VALUES_IN_A_BLOCK = 1 << 25  # pixels times classes
+_FINE_TILE = 256
+
+
+class Cascade(NamedTuple):
+    classes: Array
+    colours: Colours
+    unary: Unary
+    contrast_scales: Array
+    coarse: Field
+    fine: Field
+    sharpness: float  # the power that calibrates the fine field's marginals
+
+
+def solve_coarse(crf: GridCRF) -> Solution:
+    return solve(crf, "sum-product", _COARSE_SWEEPS, tol=0)
+
+
+def solve_fine(crf: GridCRF) -> Solution:
+    return solve(crf, "mean-field", _FINE_SWEEPS, tol=0)
+
+
+def context(coarse: Field, patch: Patch) -> Plane:
+    """The (K, h, w) log-marginals of the cells."""
+    marginals = solve_coarse(coarse.crf(patch)).marginals
+    assert marginals is not None
+    return np.log(np.moveaxis(marginals, 2, 0) + _LEAST_MARGINAL, dtype=np.float32, order="C")
+
+
+def tempered(marginals: Array, sharpness: float) -> Array:
+    powers: Array = np.power(marginals, sharpness, dtype=np.float32)
+    powers /= (powers @ np.ones(powers.shape[-1], np.float32))[..., None]
+    return powers
+
+
+class Plan(NamedTuple):
+    """Prediction with everything global settled, so that chunks of an image agree."""
+
+    model: Cascade
+    features: Features
+    solver: str | Solver[Any] | None
+    strength: float
+    seed: int
+    gain: float | None = None  # By default, each image's own.
+
+    @property
+    def halo(self) -> int:
+        """The margin that a chunk needs, to get nearly the labels of the whole image."""
+        return _COARSE_HALO + (REACH if self.features == "multiscale" else 0)
+
+    def view(self, image: Any, name: str = "image") -> View:
+        return self.view_of(checked_source(image, self.features, name), name)
+
+    def view_of(self, source: Source, name: str) -> View:
+        view = view_of(source, self.model.colours, self.features, name)
+        if source.own is not None:
+            count = len(view.features(whole((1, 1))))
+            check_feature_count(count, len(self.model.unary.mean), name)
+        return view if self.gain is None else view._replace(gain=self.gain)
+
+    def run(
+        self,
+        view: View,
+        *,
+        probabilities: bool = False,
+        origin: tuple[int, int] = (0, 0),
+        progress: Progress | None = None,
+    ) -> Array:
+        """Class values, or (H, W, K) probabilities. `origin` is where a chunk's corner lies."""
+        view, classes = view._replace(origin=origin), self.model.classes
+        depth, dtype = ((len(classes),), np.dtype("f4")) if probabilities else ((), classes.dtype)
+        shape = view.source.shape + depth
+        require_memory(math.prod(shape) * dtype.itemsize, f"a result of shape {shape}")
+        result = np.empty(shape, dtype)
+
+        def fill(block: _Block, tile: Region) -> None:
+            found = block.probabilities(tile) if probabilities else classes[block.labels(tile)]
+            result[within(view.extent, tile)] = found
+
+        # A solver's order of sites depends on the tile, so tiles are aligned to the whole image.
+        side = math.isqrt(_VALUES_IN_A_BLOCK // max(len(classes), 8)) // _FINE_TILE * _FINE_TILE
+        cores = squares(view.extent, side)
+        with serial_blas():
+            for done, core in enumerate(cores, start=1):
+                parallel_map(partial(fill, _Block(self, view, core)), squares(core, _FINE_TILE))
+                if progress:
+                    progress(done, len(cores))
+        return result
+
+
+class _Block:
+    """As much of an image as has its unary in memory at once, and shares a coarse field."""
+
+    def __init__(self, plan: Plan, view: View, core: Region) -> None:
+        model, region = plan.model, grown(core, _COARSE_HALO, view.extent)
+        self._plan, self._region = plan, region
+        self._unary = np.empty((len(model.classes), *shape_of(region)), np.float32)
+        for tile in tiles(region, TILE):
+            self._unary_of(tile)[:] = model.unary.log_probabilities(view.features(tile))
+        if plan.strength:
+            self._guides = view.guides(region)
+            affinities = self._guides.coarse_affinities(model.contrast_scales)
+            patch = Patch(pooled(self._unary, region)[None], affinities)
+            self._context = context(model.coarse.stronger(plan.strength), patch)
+
+    def labels(self, tile: Region) -> Array:
+        if not self._plan.strength:
+            return np.asarray(self._unary_of(tile).argmax(axis=0))
+        crf, kept = self._fine_crf(tile)
+        return self._solve(crf).labels[kept]
+
+    def probabilities(self, tile: Region) -> Array:
+        if not self._plan.strength:
+            return np.moveaxis(np.exp(self._unary_of(tile)), 0, 2)
+        crf, kept = self._fine_crf(tile)
+        marginals = self._solve(crf).marginals
+        if marginals is None:
+            marginals = solve_fine(crf).marginals
+        assert marginals is not None
+        return tempered(marginals[kept], self._plan.model.sharpness)
+
+    def _unary_of(self, region: Region) -> Plane:
+        return self._unary[:, *within(self._region, region)]
+
+    def _solve(self, crf: GridCRF) -> Solution:
+        solver = self._plan.solver
+        return solve_fine(crf) if solver is None else solve(crf, solver, seed=self._plan.seed)
+
+    def _fine_crf(self, tile: Region) -> tuple[GridCRF, Region]:
+        """The model of a tile with its halo, and where the tile lies in it."""
+        model, outer = self._plan.model, grown(tile, _FINE_HALO, self._region)
+        evidence = np.stack([self._unary_of(outer), enlarged(self._context, self._region, outer)])
+        affinities = self._guides.fine_affinities(
+            model.contrast_scales, within(self._region, outer)
+        )
+        crf = model.fine.stronger(self._plan.strength).crf(Patch(evidence, affinities))
+        return crf, within(outer, tile)

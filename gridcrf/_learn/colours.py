@@ -1,0 +1,107 @@
+"""An image's channels as principal components, in the units of the training set."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gridcrf._learn.blur import Plane
+from gridcrf._learn.inputs import Array
+
+_MOST_COMPONENTS = 32
+_LEAST_VARIANCE = 1e-6  # Of the first component's. Less is rounding.
+_LARGEST_COMPONENT = 1e6  # Its fourth power is still a float32.
+_SURVEYED_SIDE = 256
+# What white may be in an array of each type. Any other type is taken as a float is.
+_WHITES = {"bool": (1,), "uint8": (255,), "uint16": (65535, 255)}
+_FLOAT_WHITES = (1, 255, 65535)
+
+
+class Colours(NamedTuple):
+    mean: Array  # (C,)
+    axes: Array  # (N, C), by falling variance; the first component has variance 1
+    dtype: str  # of the first training image
+    magnitude: float  # the training pixels' root mean square
+
+    def matched(self, image: Array, name: str) -> Array:
+        """`image` with the training set's channels. Grey and grey saved as RGB are one thing."""
+        wanted, given = len(self.mean), image.shape[2]
+        if (wanted, given) == (1, 3) and (image == image[..., :1]).all():
+            return image[..., :1]
+        if given != wanted and (wanted, given) != (3, 1):
+            raise ValueError(
+                f"{name} must have {wanted} channel(s), as the training images had, got {given}"
+            )
+        return np.broadcast_to(image, (*image.shape[:2], wanted))
+
+    def gain(self, image: Array) -> float:
+        return _gain(image, self.dtype, self.magnitude)
+
+    def components(self, image: Array, gain: float) -> Plane:
+        """(H, W, C) to (N, H, W)."""
+        centred = np.multiply(np.moveaxis(image, 2, 0), gain, dtype=np.float64, order="C")
+        centred -= self.mean[:, None, None]
+        planes = np.tensordot(self.axes, centred, 1)
+        return planes.clip(-_LARGEST_COMPONENT, _LARGEST_COMPONENT, out=planes).astype(np.float32)
+
+
+class ColourSurvey:
+    """The mean and covariance of the channels, with each image counting once."""
+
+    def __init__(self) -> None:
+        self._count, self._dtype = 0, ""
+        # Grey images have one channel, which broadcasts when they are mixed with RGB.
+        self._mean, self._scatter = np.zeros(1), np.zeros((1, 1))
+
+    def add(self, image: Array, name: str) -> None:
+        if not self._count:
+            self._dtype = image.dtype.name
+        elif len(channels := {len(self._mean), image.shape[2]}) > 1 and channels != {1, 3}:
+            raise ValueError(
+                f"{name} must have {len(self._mean)} channel(s), as the images before it have, "
+                f"got {image.shape[2]}"
+            )
+        pixels = _some_pixels(image) * _gain(image, self._dtype, self._magnitude())
+        mean = pixels.mean(axis=0)
+        centred, shift = pixels - mean, mean - self._mean
+        self._count += 1
+        self._mean = self._mean + shift / self._count
+        between = np.outer(shift, shift) * (1 - 1 / self._count)
+        self._scatter = self._scatter + centred.T @ centred / len(pixels) + between
+
+    def colours(self) -> Colours:
+        spread = np.sqrt(np.diag(self._scatter) / self._count)
+        spread[spread <= 1e-12 * abs(self._mean)] = 1
+        variances, vectors = np.linalg.eigh(self._scatter / self._count / np.outer(spread, spread))
+        largest = max(variances[-1], 1)
+        count = np.count_nonzero(variances > _LEAST_VARIANCE * largest)
+        axes = vectors.T[::-1][: np.clip(count, 1, _MOST_COMPONENTS)]
+        signs = np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
+        axes = signs * axes / (spread * math.sqrt(largest))
+        return Colours(self._mean, axes, self._dtype, self._magnitude())
+
+    def _magnitude(self) -> float:
+        return math.sqrt(np.mean(self._mean**2 + np.diag(self._scatter) / max(self._count, 1)))
+
+
+def _gain(image: Array, dtype: str, magnitude: float) -> float:
+    """The factor that brings an image of another type to training images of type `dtype`.
+
+    Where the types leave it open, as with floats up to 1 or to 255, it is the one that brings the
+    image nearest to their `magnitude`.
+    """
+    theirs, ours = (_WHITES.get(name, _FLOAT_WHITES) for name in (dtype, image.dtype.name))
+    if theirs == ours:
+        return 1.0
+    own = math.sqrt(np.mean(_some_pixels(image) ** 2))
+    gains = [wanted / given for wanted in theirs for given in ours]
+    if not (own and magnitude):
+        return gains[0]
+    # 255 and 257 are too close to tell apart by brightness, so the more usual one comes first.
+    best = min(gains, key=lambda gain: abs(math.log(gain * own / magnitude)))
+    return next(gain for gain in gains if math.isclose(gain, best, rel_tol=0.01))
+
+
+def _some_pixels(image: Array) -> Array:
+    down, across = (-(-length // _SURVEYED_SIDE) for length in image.shape[:2])
+    return image[::down, ::across].reshape(-1, image.shape[2]).astype(np.float64)

@@ -1,0 +1,85 @@
+"""What the model sees of an image: features for the unary, and affinities for the edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gridcrf._contrast import contrast_weights
+from gridcrf._learn.blur import Plane, blur
+from gridcrf._learn.colours import Colours
+from gridcrf._learn.features import REACH, multiscale_features
+from gridcrf._learn.inputs import Array, Source
+from gridcrf._learn.windows import Region, Shape, grown, pooled, whole, within
+
+TILE = 640  # The side of the largest piece whose features are held at once.
+
+_LEAST_PROBABILITY = 1e-6
+_EDGE_COMPONENTS = 3
+_WIDTHS = (0.25, 2.0)  # of the affinities, in units of the usual contrast
+FINE_AFFINITIES, COARSE_AFFINITIES = 1 + 2 * len(_WIDTHS), 1 + len(_WIDTHS)
+
+
+class Guides(NamedTuple):
+    """Three (h, w, N) versions of a piece of an image, whose edges the boundaries should follow."""
+
+    sharp: Plane
+    smooth: Plane
+    cells: Plane
+
+    def fine_affinities(self, scales: Array, part: Region) -> Plane:
+        return _affinities([self.sharp[part], self.smooth[part]], scales[:2])
+
+    def coarse_affinities(self, scales: Array) -> Plane:
+        return _affinities([self.cells], scales[2:])
+
+
+class View(NamedTuple):
+    """An image, or a chunk of one, in the terms of a model. Regions refer to the whole image."""
+
+    source: Source
+    colours: Colours
+    gain: float
+    takes_logs: bool
+    origin: Shape = (0, 0)
+
+    @property
+    def extent(self) -> Region:
+        return whole(self.source.shape, self.origin)
+
+    def features(self, tile: Region) -> list[Plane]:
+        if self.source.own is None:
+            outer = grown(tile, REACH, self.extent)
+            return multiscale_features(self._components(outer, self.colours), within(outer, tile))
+        own = self.source.own[within(self.extent, tile)]
+        planes = np.moveaxis(own, 2, 0).astype(np.float32, order="C")
+        if not self.takes_logs:
+            return list(planes)
+        if len(planes) == 1:
+            planes = np.concatenate([1 - planes, planes])
+        return list(np.log(np.maximum(planes, _LEAST_PROBABILITY)))
+
+    def guides(self, region: Region) -> Guides:
+        leading = self.colours._replace(axes=self.colours.axes[:_EDGE_COMPONENTS])
+        sharp = self._components(region, leading)
+        versions = sharp, np.stack([blur(plane, 1) for plane in sharp]), pooled(sharp, region)
+        return Guides(*(np.moveaxis(planes, 0, 2) for planes in versions))
+
+    def _components(self, region: Region, colours: Colours) -> Plane:
+        return colours.components(self.source.image[within(self.extent, region)], self.gain)
+
+
+def view_of(source: Source, colours: Colours, features: object, name: str) -> View:
+    image = colours.matched(source.image, name)
+    return View(
+        Source(image, source.own), colours, colours.gain(image), features == "probabilities"
+    )
+
+
+def _affinities(guides: list[Plane], scales: Array) -> Plane:
+    """(B, D, h, w): a constant, then each guide's likeness across the edges at each width."""
+    likenesses = [
+        contrast_weights(guide, float(scale) * width, 4)
+        for guide, scale in zip(guides, scales, strict=True)
+        for width in _WIDTHS
+    ]
+    return np.stack([np.ones_like(likenesses[0]), *likenesses])

@@ -1,0 +1,141 @@
+"""Checking what users pass as images and masks."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf._checks import checked_image, real_array
+from gridcrf._learn.windows import Shape
+
+Array: TypeAlias = NDArray[Any]
+Features: TypeAlias = str | Callable[[Any], ArrayLike]
+
+_OWN_ARRAYS = ("channels", "probabilities")
+_LARGEST_VALUE = 1e30  # Differences of such values still fit in float32.
+
+
+class Source(NamedTuple):
+    image: Array  # (H, W, C): its edges are where boundaries are cheap
+    own: Array | None  # (H, W, F): the user's features or probabilities
+
+    @property
+    def shape(self) -> Shape:
+        return self.image.shape[:2]
+
+
+def check_features(features: object) -> None:
+    if not callable(features) and not (
+        isinstance(features, str) and features in ("multiscale", *_OWN_ARRAYS)
+    ):
+        came = repr(features) if isinstance(features, str) else type(features).__name__
+        raise ValueError(
+            'features must be "multiscale", "channels", "probabilities" or a function from an '
+            f"image to its (H, W, F) features, got {came}"
+        )
+
+
+def checked_source(item: Any, features: Features, name: str) -> Source:
+    """`item` is an image; or the user's own array, alone or in a pair with its image."""
+    if features == "multiscale":
+        return Source(_finite_image(item, name), None)
+    if callable(features):
+        image = _finite_image(item, name)
+        own = _finite_image(features(np.asarray(item)), f"the features of {name}")
+    elif _is_pair(item, features):
+        own, image = _finite_image(item[0], name), _finite_image(item[1], f"the image of {name}")
+    else:
+        own = image = _finite_image(item, name)
+    if own.shape[:2] != image.shape[:2]:
+        raise ValueError(
+            f"the features of {name} must have its image's height and width {image.shape[:2]}, "
+            f"with channels last, got shape {own.shape}"
+        )
+    if features == "probabilities" and not -1e-3 <= own.min() <= own.max() <= 1 + 1e-3:
+        raise ValueError(
+            f"{name} must hold probabilities from 0 to 1, got {own.min():g} to {own.max():g}; "
+            'for other scores use features="channels"'
+        )
+    return Source(image, own)
+
+
+def is_many(images: Any, features: Features) -> bool:
+    """Tell a collection of images from one image, which may be a pair or nested lists."""
+    if isinstance(images, list | tuple) and not _is_pair(images, features):
+        return not images or isinstance(images[0], tuple) or getattr(images[0], "ndim", 0) >= 2
+    return getattr(images, "ndim", 0) == 4
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Images with their masks. Each is fetched when it is needed, and none is kept."""
+
+    images: Any
+    masks: Any
+    features: Features
+    ignore: object
+
+    @classmethod
+    def checked(cls, images: Any, masks: Any, features: Features, ignore: object) -> "Labelled":
+        if isinstance(masks, np.ndarray) and masks.ndim == 2:
+            images, masks = [images], [masks]
+        images, masks = _indexable("images", images), _indexable("masks", masks)
+        if not 0 < len(images) == len(masks):
+            raise ValueError(
+                "images and masks must be equally many, and at least one, got "
+                f"{len(images)} images and {len(masks)} masks"
+            )
+        if ignore is not None:
+            real_array("ignore", ignore)  # type: ignore[arg-type]
+        return cls(images, masks, features, ignore)
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __iter__(self) -> Iterator[tuple[Source, Array]]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: int) -> tuple[Source, Array]:
+        source = checked_source(self.images[index], self.features, f"images[{index}]")
+        mask = real_array(f"masks[{index}]", self.masks[index])
+        if mask.shape not in (source.shape, (*source.shape, 1)):
+            raise ValueError(
+                f"masks[{index}] must have one class for each pixel, in the shape {source.shape} "
+                f"of images[{index}], got shape {mask.shape}"
+            )
+        return source, mask.reshape(source.shape)
+
+    def is_known(self, values: Array) -> Array:
+        if self.ignore is None:
+            return np.ones(values.shape, bool)
+        ignored = np.asarray(self.ignore)
+        is_nan: Array = np.isnan(values) & np.isnan(ignored).any()
+        return ~(np.isin(values, ignored) | is_nan)
+
+
+def class_indices(mask: Array, classes: Array) -> NDArray[np.int16]:
+    """The place of each value in the sorted `classes`, or -1 if it is not there."""
+    indices = np.searchsorted(classes[:-1], mask)
+    return np.where(classes[indices] == mask, indices, -1).astype(np.int16)
+
+
+def _is_pair(item: Any, features: Features) -> bool:
+    is_two = isinstance(item, tuple) and len(item) == 2 and not isinstance(item[0], tuple)
+    return is_two and features in _OWN_ARRAYS
+
+
+def _indexable(name: str, items: Any) -> Any:
+    is_sequence = hasattr(items, "__len__") and hasattr(items, "__getitem__")
+    if isinstance(items, str | bytes | dict) or not (is_sequence or isinstance(items, Iterable)):
+        raise TypeError(f"{name} must be a sequence of arrays, got {type(items).__name__}")
+    return items if is_sequence else list(items)
+
+
+def _finite_image(value: Any, name: str) -> Array:
+    image = np.atleast_3d(checked_image(value, name))
+    for extreme in map(float, (image.min(), image.max())):
+        if not abs(extreme) <= _LARGEST_VALUE:
+            raise ValueError(f"{name} must be finite, and at most 1e30 in size, got {extreme}")
+    return image

@@ -1,0 +1,222 @@
+"""The scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from gridcrf._checks import checked_integer, checked_number
+from gridcrf._learn.cascade import Plan
+from gridcrf._learn.inputs import Array, Features, Labelled, check_features, is_many
+from gridcrf._learn.objectives import OBJECTIVES
+from gridcrf._learn.scores import Tally
+from gridcrf._learn.storage import from_state, to_state
+from gridcrf._learn.training import Settings, train
+from gridcrf._optimise import Progress, reporting, serial_blas
+from gridcrf._saved import Saveable, Stored, cannot_store
+from gridcrf.solvers._protocol import Solver
+from gridcrf.solvers._registry import checked_solver
+
+_GREATEST_STRENGTH = 1e6
+
+
+class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
+    """A lattice CRF that learns to label pixels from images and their masks.
+
+    The unary is a multinomial logistic regression on pixel features and a learned non-linear
+    expansion of them. An edge costs a learned compatibility of its two labels, times a learned
+    function of the contrast across it. One such field on 8 x 8 cells informs another on pixels.
+
+    Parameters
+    ----------
+    features : "multiscale", "channels", "probabilities" or callable
+        "multiscale" computes colour, edge and texture features of each image. With "channels" an
+        image is your own (H, W, F) features, and with "probabilities" another model's (H, W, K)
+        output; either may be a tuple `(array, image)`, so that boundaries follow the image's
+        edges. A callable takes an image and returns its (H, W, F) features.
+    classifier : scikit-learn classifier, optional
+        Takes the place of the logistic regression. It is cloned, and gets standardised features.
+    objective : "pseudo-likelihood" or "likelihood"
+        What the compatibilities and contrast weights maximise. "likelihood" takes its marginals
+        from sum-product.
+    balance : float
+        From 0, where a class counts as much as its area, to 1, where all classes count equally.
+    l2 : float
+        The penalty on the regression's squared weights, against the mean log loss.
+    max_samples : int
+        How many pixels the unary is fitted to. It bounds the time and memory of `fit`.
+    solver : str or solver object, optional
+        The solver of the field on pixels, when predicting. By default, five sweeps of mean field.
+    strength : float
+        Scales the edge costs when predicting. 0 gives the unary alone.
+    seed : int
+    verbose : bool
+        Show a progress bar during `fit`, if stderr is a terminal.
+
+    Attributes
+    ----------
+    classes_ : (K,) array
+        The masks' values, sorted.
+    compatibility_ : (2, K, K) array
+        The relative cost of each label (row) with each label (column) to its right, and below it.
+    contrast_weights_ : (2, 5) array
+        For those two directions, the weight of any edge, and what likeness across it adds.
+    class_colours_ : dict
+        The (R, G, B) in which `gridcrf predict` shows each class. `gridcrf train` fills it in.
+    """
+
+    def __init__(
+        self,
+        *,
+        features: Features = "multiscale",
+        classifier: Any = None,
+        objective: str = "pseudo-likelihood",
+        balance: float = 0.5,
+        l2: float = 1e-3,
+        max_samples: int = 100_000,
+        solver: str | Solver[Any] | None = None,
+        strength: float = 1.0,
+        seed: int = 0,
+        verbose: bool = True,
+    ) -> None:
+        self.features = features
+        self.classifier = classifier
+        self.objective = objective
+        self.balance = balance
+        self.l2 = l2
+        self.max_samples = max_samples
+        self.solver = solver
+        self.strength = strength
+        self.seed = seed
+        self.verbose = verbose
+
+    def fit(
+        self, images: Any, masks: Any, ignore: Any = None, *, progress: Progress | None = None
+    ) -> Self:
+        """Learn from labelled images.
+
+        Parameters
+        ----------
+        images : sequence of (H, W) or (H, W, C) arrays
+            Their sizes may differ. Each is fetched by index up to three times and never kept, so
+            a sequence that reads files on demand can be larger than memory.
+        masks : sequence of (H, W) arrays
+            A whole number for each pixel's class.
+        ignore : number or list of numbers, optional
+            The value of unlabelled pixels. `score` leaves them out too.
+        progress : callable, optional
+            Called with `(done, total)`.
+        """
+        check_features(self.features)
+        settings = self._settings()
+        self._check_prediction()
+        data = Labelled.checked(images, masks, self.features, ignore)
+        with reporting("Fitting", self.verbose, progress) as report, serial_blas():
+            self._model = train(data, settings, report)
+        self._features, self._ignore = self.features, np.asarray(ignore).tolist()
+        self.classes_ = self._model.classes
+        self.class_colours_: dict[int, tuple[int, int, int]] = {}
+        return self
+
+    def predict(self, image: Any, *, progress: Progress | None = None) -> Any:
+        """The (H, W) class of each pixel, or a list of such arrays for a list of images."""
+        return self._apply(image, False, progress)
+
+    def predict_proba(self, image: Any, *, progress: Progress | None = None) -> Any:
+        """(H, W, K) probabilities in the order of `classes_`, or a list of them for a list.
+
+        If `solver` has no marginals, they come from mean field.
+        """
+        return self._apply(image, True, progress)
+
+    def score(self, images: Any, masks: Any, ignore: Any = None) -> float:
+        """The mean over classes of intersection over union, with the pixels of all images pooled.
+
+        A class counts if it is present or predicted. By default `ignore` is what `fit` had.
+        """
+        return self._tally(images, masks, ignore).mean_iou()
+
+    @property
+    def compatibility_(self) -> Array:
+        return self._model.fine.compatibility
+
+    @property
+    def contrast_weights_(self) -> Array:
+        return self._model.fine.contrast
+
+    def _plan(self, sample: Any = None) -> Plan:
+        """With a `sample` of a large image, a plan for all of that image's chunks."""
+        check_is_fitted(self)
+        self._check_prediction()
+        plan = Plan(self._model, self._features, self.solver, float(self.strength), self.seed)
+        return plan if sample is None else plan._replace(gain=plan.view(sample).gain)
+
+    def _apply(self, images: Any, probabilities: bool, progress: Progress | None) -> Any:
+        plan = self._plan()
+        with reporting("Predicting", False, progress) as report:
+            if not is_many(images, plan.features):
+                return plan.run(plan.view(images), probabilities=probabilities, progress=report)
+            results = []
+            for index, image in enumerate(images):
+                results.append(
+                    plan.run(plan.view(image, f"images[{index}]"), probabilities=probabilities)
+                )
+                report(len(results), len(images))
+            return results
+
+    def _tally(self, images: Any, masks: Any, ignore: Any = None) -> Tally:
+        plan, tally = self._plan(), Tally()
+        data = Labelled.checked(
+            images, masks, plan.features, self._ignore if ignore is None else ignore
+        )
+        for index, (source, mask) in enumerate(data):
+            known = data.is_known(mask)
+            tally.add(mask[known], plan.run(plan.view_of(source, f"images[{index}]"))[known])
+        return tally
+
+    def _settings(self) -> Settings:
+        if not isinstance(self.objective, str) or self.objective not in OBJECTIVES:
+            raise ValueError(
+                f"objective must be one of {', '.join(OBJECTIVES)}, got {self.objective!r}"
+            )
+        given = self.classifier
+        if given is not None and (
+            isinstance(given, type)
+            or not (hasattr(given, "fit") and hasattr(given, "predict"))
+            or is_regressor(given)
+        ):
+            raise TypeError(f"classifier must be a scikit-learn classifier object, got {given!r}")
+        return Settings(
+            given,
+            OBJECTIVES[self.objective],
+            checked_number("balance", self.balance, 0, 1),
+            checked_number("l2", self.l2, 0),
+            checked_integer("max_samples", self.max_samples, 1),
+            checked_integer("seed", self.seed),
+        )
+
+    def _check_prediction(self) -> None:
+        checked_number("strength", self.strength, 0, _GREATEST_STRENGTH)
+        if self.solver is not None:
+            checked_solver(self.solver)
+
+    def _state(self) -> dict[str, Any]:
+        if callable(self._features):
+            raise cannot_store("it was fitted with your own feature function")
+        extras = {
+            "features": self._features,
+            "ignore": self._ignore,
+            "class_colours": self.class_colours_,
+        }
+        return to_state(self._model) | extras
+
+    def _restore(self, state: Stored) -> None:
+        self._model, self._features, self._ignore = (
+            from_state(state),
+            state["features"],
+            state["ignore"],
+        )
+        self.classes_, self.class_colours_ = self._model.classes, dict(state["class_colours"])
+        check_features(self._features)
+        self._check_prediction()

@@ -1,0 +1,105 @@
+"""The steps of `Segmenter.fit`, in order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridcrf._learn.calibration import Trials
+from gridcrf._learn.cascade import Cascade, solve_coarse, solve_fine
+from gridcrf._learn.describing import COARSE_AFFINITIES, FINE_AFFINITIES
+from gridcrf._learn.examples import Piece, gather
+from gridcrf._learn.field import Example, Field, fit_pairwise, potts_field
+from gridcrf._learn.inputs import Array, Labelled
+from gridcrf._learn.objectives import Objective, likelihood
+from gridcrf._learn.sampling import Sample, chosen_ranks, draw, survey
+from gridcrf._learn.unary import Unary, fit_classifiers, fit_regressions, standardise
+from gridcrf._optimise import Progress
+
+_REGRESSION_FOLDS, _CLASSIFIER_FOLDS = 4, 2
+_LARGEST_HELD_OUT_SHARE = 0.7
+_FINE_TRUST = (0.8, 0.2)  # in the unary and in the coarse field, to begin with
+_PAIRS_FOR_LIKELIHOOD = 1_500_000  # sites times classes squared: the size of the edge marginals
+_PROGRESS_STEPS = 1000
+
+
+class Settings(NamedTuple):
+    classifier: Any
+    objective: Objective
+    balance: float
+    l2: float
+    max_samples: int
+    seed: int
+
+
+def train(data: Labelled, settings: Settings, progress: Progress) -> Cascade:
+    rng = np.random.default_rng(settings.seed)
+    n_folds = _REGRESSION_FOLDS if settings.classifier is None else _CLASSIFIER_FOLDS
+
+    found = survey(data, _stage(progress, 0, 0.02))
+    ranks = chosen_ranks(found.counts, settings.balance, settings.max_samples, rng)
+    sample = draw(data, found, ranks, n_folds, _stage(progress, 0.02, 0.12))
+    unary, *folds = _fit_unaries(sample, n_folds, settings, rng, _stage(progress, 0.12, 0.75))
+    pieces = list(gather(data, found, sample, folds, rng, _stage(progress, 0.75, 0.87)))
+    rates = np.bincount(sample.rows.labels) / found.counts
+    fields = _fit_fields(pieces, found.counts, rates, settings.objective, _stage(progress, 0.87, 1))
+    progress(_PROGRESS_STEPS, _PROGRESS_STEPS)
+    return Cascade(found.classes, found.colours, unary, sample.contrast_scales, *fields)
+
+
+def _fit_unaries(
+    sample: Sample, n_folds: int, settings: Settings, rng: np.random.Generator, progress: Progress
+) -> list[Unary]:
+    """The unary to predict with, and then for each fold one that has not seen it."""
+    rows = sample.rows.features
+    mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
+    spread = np.array([column.std(dtype=np.float64) for column in rows.T], np.float32)
+    spread[spread <= 1e-7 * abs(mean)] = 1
+    standardise(rows, mean, spread)
+    subsets = [_outside(sample, fold) for fold in range(n_folds)]
+    if settings.classifier is None:
+        stages = [_stage(progress, fold / n_folds, (fold + 1) / n_folds) for fold in range(n_folds)]
+        scorers = fit_regressions(sample.rows, subsets, settings.l2, rng, stages)
+    else:
+        scorers = fit_classifiers(sample.rows, subsets, settings.classifier, rng, progress)
+    return [Unary(mean, spread, scorer) for scorer in scorers]
+
+
+def _outside(sample: Sample, fold: int) -> Array:
+    """The rows of the other folds, and of any class that could not be learned from those alone."""
+    inside, labels = sample.folds == fold, sample.rows.labels
+    share = np.bincount(labels, inside) / np.bincount(labels)
+    return np.flatnonzero(~inside | (share > _LARGEST_HELD_OUT_SHARE)[labels])
+
+
+def _fit_fields(
+    pieces: list[Piece], areas: Array, rates: Array, objective: Objective, progress: Progress
+) -> tuple[Field, Field, float]:
+    """The coarse field, the fine one, and the sharpness of its marginals."""
+
+    def fit(start: Field, examples: list[Example], trials: Trials, stage: Progress) -> Field:
+        some = _affordable(examples, len(areas)) if objective is likelihood else examples
+        field = fit_pairwise(start, some, objective, _stage(stage, 0, 0.4))
+        return trials.balanced(field, areas, _stage(stage, 0.4, 1))
+
+    cells = [piece.cells for piece in pieces]
+    trials = Trials(cells, solve_coarse, np.ones(len(areas)))
+    start = potts_field(len(areas), [1], COARSE_AFFINITIES)
+    coarse = fit(start, cells, trials, _stage(progress, 0, 0.3))
+
+    pixels = [example for piece in pieces for example in piece.pixel_examples(coarse)]
+    trials = Trials(pixels, solve_fine, rates)
+    start = potts_field(len(areas), _FINE_TRUST, FINE_AFFINITIES)
+    fine = fit(start, pixels, trials, _stage(progress, 0.3, 0.95))
+    return coarse, fine, trials.best_sharpness(fine)
+
+
+def _affordable(examples: list[Example], n_classes: int) -> list[Example]:
+    pairs = sum(labels.size for _, labels in examples) * max(n_classes, 4) ** 2
+    return examples[:: -(-pairs // _PAIRS_FOR_LIKELIHOOD)]
+
+
+def _stage(progress: Progress, start: float, stop: float) -> Progress:
+    """Report a step's progress as the stretch of the whole from `start` to `stop`."""
+    return lambda done, total: progress(
+        round((start + (stop - start) * done / total) * _PROGRESS_STEPS), _PROGRESS_STEPS
+    )
