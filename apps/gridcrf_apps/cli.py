@@ -13,14 +13,18 @@ from gridcrf_apps._interrupts import interrupted, stop_on_signals
 from gridcrf_apps._terminal import describe, note
 from gridcrf_apps.commands.compare import compare
 from gridcrf_apps.commands.denoise import denoise
+from gridcrf_apps.commands.predict import predict
 from gridcrf_apps.commands.refine import refine
 from gridcrf_apps.commands.segment import segment
+from gridcrf_apps.commands.train import train
 
 COMMANDS = [
     denoise,
     segment,
     refine,
     compare,
+    train,
+    predict,
 ]
 
 
