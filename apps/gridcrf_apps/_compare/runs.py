@@ -29,7 +29,7 @@ class Run:
     ----------
     solution : Solution
     picture : (H, W) array
-        Its best guess: the labels or, with marginals, each pixel's most probable label or mean level.
+        The labels or, with marginals, each pixel's most probable label or mean level.
     trace : dict
         For each column of the CSV file that applies, an array with a value for each iteration.
     """

@@ -58,13 +58,14 @@ class Control:
         self._artists: list[Artist] = []
         self._shown: Hashable = object()
         self.hovered = False
-        self._add(Rectangle(place[:2], place.width, place.height, color=background, linewidth=0))
+        # It is a little larger than the place, to wipe the soft edges of what was drawn before.
+        corner, size = (place.left - 1, place.top - 1), (place.width + 2, place.height + 2)
+        self._back = self._add(Rectangle(corner, *size, color=background, lw=0, aa=False))
 
     @property
     def bounds(self) -> Bbox:
         """In the figure's pixels."""
-        left, top, _, height, _ = self.place
-        return Bbox([[left, top + height], [self.place.right, top]]).transformed(self._transform)
+        return self._back.get_window_extent().padded(1)
 
     def contains(self, x: float, y: float) -> bool:
         scale, (across, up) = DPI / self._figure.dpi, self.place.anchor

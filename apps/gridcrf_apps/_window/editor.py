@@ -1,6 +1,7 @@
 """What each of the window's commands does, and what the status line says."""
 
 import os
+import shlex
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -177,7 +178,8 @@ class Editor:
     def _rescue(self) -> None:
         if self.painter.unsaved and not self._discarding:
             path = rescue(self.painter, self.files.strokes)
-            note(f"Your unsaved strokes are in {path}. To go on, add: --window --scribbles {path}")
+            note(f"Your unsaved strokes are in {path}.")
+            note(f"To go on from them, add: --window --scribbles {shlex.quote(str(path))}")
 
     def _due(self) -> list[Path]:
         """The files that can be written: with one class there is no result yet."""

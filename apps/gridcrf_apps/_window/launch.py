@@ -15,8 +15,8 @@ from gridcrf_apps._window.controls import DPI
 from gridcrf_apps._window.files import Files
 from gridcrf_apps._window.window import Window
 
-_INCHES = 11.6, 6.7
-_TICK_MILLISECONDS = 8
+INCHES = 11.6, 6.7
+TICK_MILLISECONDS = 8
 # Numba's compiler is Python. By default it would keep the interpreter for 5 ms each time that the
 # window lets go of it, which happens dozens of times in a frame.
 _SWITCH_SECONDS = 1e-4
@@ -38,10 +38,10 @@ def open_window(painter: Painter, title: str, files: Files, overwrite: bool) -> 
             else:
                 window.tick()
 
-        timer = figure.canvas.new_timer(_TICK_MILLISECONDS, [(tick, (), {})])
+        timer = figure.canvas.new_timer(TICK_MILLISECONDS, [(tick, (), {})])
         timer.start()
         try:
-            with _responsive(signals.append):
+            with responsive(signals.append):
                 pyplot.show(block=True)
         finally:
             window.finish_gesture()
@@ -52,7 +52,7 @@ def open_window(painter: Painter, title: str, files: Files, overwrite: bool) -> 
 
 def _new_figure(title: str) -> Figure:
     try:
-        figure = pyplot.figure(title, _INCHES, DPI)
+        figure = pyplot.figure(title, INCHES, DPI)
     except ImportError:  # The backend that the user's settings name cannot start.
         figure = Figure()
     manager = figure.canvas.manager
@@ -68,7 +68,7 @@ def _new_figure(title: str) -> Figure:
 
 
 @contextmanager
-def _responsive(on_signal: Callable[[int], None]) -> Iterator[None]:
+def responsive(on_signal: Callable[[int], None]) -> Iterator[None]:
     """Signals are only noted, because GUI toolkits swallow an exception raised in a callback."""
     interval = sys.getswitchinterval()
     handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}

@@ -42,7 +42,7 @@ class Panel:
         self.keys: dict[str, Callable[[], object]] = {}
         self.controls = [
             *self._foot(),
-            Control(figure, Place(0, 0, SIDE_WIDTH, _BEYOND)),
+            Control(figure, Place(0, 0, SIDE_WIDTH - 1, _BEYOND)),
             *self._painting(),
             *self._solving(),
             *self._viewing(),
@@ -57,7 +57,7 @@ class Panel:
             return Action(name.capitalize(), (key,), choose, lambda: stage.tool == name)
 
         yield from self._heading("PAINT", "classes: keys 1\N{EN DASH}9")
-        for slot, place in enumerate(self._row(29).split(SLOTS, gap=0)):
+        for slot, place in enumerate(self._row(27).split(SLOTS, gap=2)):
             yield self._class_swatch(slot, place)
         yield from self._buttons(tool("brush", "b"), tool("erase", "e"))
         yield from self._buttons(tool("box", "x"), tool("pan", "h"))
@@ -133,7 +133,7 @@ class Panel:
         editor, painter = self._editor, self._editor.painter
         self.keys["k"] = lambda: editor.toggle_kept(editor.stage.label)
         yield from self._heading("CLASSES IN THE CUT-OUT", "key K")
-        for slot, place in enumerate(self._row(24).split(SLOTS, gap=0)):
+        for slot, place in enumerate(self._row(24).split(SLOTS, gap=2)):
             yield self._kept_swatch(slot, place)
         yield from self._heading("FILES", "mask, cut-out and strokes")
         yield from self._buttons(
@@ -146,11 +146,11 @@ class Panel:
 
     def _foot(self) -> Iterator[Control]:
         def line(top: float) -> Place:
-            return Place(SIDE_WIDTH + _PADDING, top, _BEYOND, 22, anchor=(0, 0))
+            return Place(SIDE_WIDTH + _PADDING, top, _BEYOND, 20, anchor=(0, 0))
 
-        yield Control(self._figure, Place(0, -FOOT_HEIGHT, _BEYOND, FOOT_HEIGHT, anchor=(0, 0)))
-        yield Label(self._figure, line(4 - FOOT_HEIGHT), self._editor.status, size=9.5)
-        yield Label(self._figure, line(26 - FOOT_HEIGHT), lambda: (self._editor.measures(), FAINT))
+        yield Control(self._figure, Place(0, 1 - FOOT_HEIGHT, _BEYOND, FOOT_HEIGHT, anchor=(0, 0)))
+        yield Label(self._figure, line(5 - FOOT_HEIGHT), self._editor.status, size=9.5)
+        yield Label(self._figure, line(27 - FOOT_HEIGHT), lambda: (self._editor.measures(), FAINT))
 
     def _class_swatch(self, slot: int, place: Place) -> Swatch:
         editor = self._editor

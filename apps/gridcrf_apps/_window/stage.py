@@ -14,7 +14,7 @@ from gridcrf_apps._files.depth import Pixels
 from gridcrf_apps._painting import rendering
 from gridcrf_apps._painting.marks import brush
 from gridcrf_apps._painting.painter import Painter
-from gridcrf_apps._painting.rendering import View, Viewport
+from gridcrf_apps._painting.rendering import Box, View, Viewport
 from gridcrf_apps._window.controls import BACKDROP, DPI
 
 Tool = Literal["brush", "erase", "box", "pan"]
@@ -23,6 +23,7 @@ Point = tuple[float, float]  # (x, y) in the figure's pixels, from its lower lef
 _MOST_ZOOM = 40
 _SMALLEST_BOX = 4  # In screen pixels. Anything less is a click, which removes the box.
 _MARGIN = 12
+_RING_REACH = 8
 
 
 class Stage(Artist):
@@ -55,7 +56,7 @@ class Stage(Artist):
         self._photo: Pixels | None = None
         self._shaded: Pixels | None = None
         self._strokes: Pixels | None = None
-        self._frame: Pixels | None = None
+        self._visited: list[Point] = []  # by the pointer, since the last drawing
         self.needs_drawing = True
         figure.add_artist(self)
 
@@ -84,10 +85,10 @@ class Stage(Artist):
         self.show_result(self._result)
 
     def show_result(self, result: Preview | None) -> None:
-        self._result, self._shaded, self._frame, self.needs_drawing = result, None, None, True
+        self._result, self._shaded, self.needs_drawing = result, None, True
 
     def marks_changed(self) -> None:
-        self._strokes, self._frame, self.needs_drawing = None, None, True
+        self._strokes, self.needs_drawing = None, True
 
     def magnify(self, factor: float, around: Point | None = None) -> None:
         """Zoom, and keep the place under `around` where it is."""
@@ -104,11 +105,12 @@ class Stage(Artist):
 
     def press(self, point: Point, tool: Tool) -> None:
         self._gesture, self._path = tool, [self._to_image(point)]
+        self.needs_drawing |= self._view == "cutout"  # Its strokes show only while painting.
         self.move(point)
 
     def move(self, point: Point | None) -> None:
         """None means that the pointer is elsewhere."""
-        self.needs_drawing |= point != self._pointer or self.dragging
+        self._visited += [place for place in (self._pointer, point) if place]
         self._pointer = point
         if point is None or self._gesture is None:
             return
@@ -116,7 +118,7 @@ class Stage(Artist):
             self._bring(self._path[0], point)
             return
         self._path.append(self._to_image(point))
-        self._frame = None
+        self.needs_drawing |= self._gesture == "box"
         if self._strokes is not None:
             self._trace(self._strokes, self._path[-2:])
 
@@ -136,30 +138,47 @@ class Stage(Artist):
             self._painter.box = None if is_click else box
         return True
 
+    @property
+    def outdated(self) -> bool:
+        return self.needs_drawing or bool(self._visited)
+
     def cancel(self) -> None:
         self._gesture = None
         self.marks_changed()
 
+    def redraw(self) -> Bbox | None:
+        """Draw what has changed, and return where. Under a moving brush, that is a small patch."""
+        area = self.bounds
+        if not self.needs_drawing:
+            if not self._visited:
+                return None
+            corners = np.array([np.min(self._visited, axis=0), np.max(self._visited, axis=0)])
+            reach = self._radius + _RING_REACH
+            area = Bbox(np.clip(corners + [[-reach], [reach]], area.min, area.max).round())
+        self._draw_area(self._figure.canvas.get_renderer(), area)  # type: ignore[attr-defined]
+        return area
+
     def draw(self, renderer: RendererBase) -> None:
-        bounds, (viewport, corner) = self.bounds, self._layout()
-        self._draw_shape(
-            renderer,
-            Rectangle((bounds.x0, bounds.y0), *bounds.size, color=BACKDROP, lw=0, aa=False),
-        )
-        context = renderer.new_gc()
-        frame = self._compose(viewport)
-        renderer.draw_image(context, corner[0], corner[1] - len(frame), frame[::-1])
-        context.restore()
+        self._draw_area(renderer, self.bounds)
+
+    def _draw_area(self, renderer: RendererBase, area: Bbox) -> None:
+        self.needs_drawing, self._visited = False, []
+        viewport, (x, y) = self.layout()
+        backdrop = Rectangle((area.x0, area.y0), *area.size, color=BACKDROP, lw=0, aa=False)
+        self._draw_shape(renderer, backdrop, area)
+        corners = [[y - area.y1, area.x0 - x], [y - area.y0, area.x1 - x]]
+        (top, left), (bottom, right) = np.clip(corners, 0, viewport.shape).astype(int).tolist()
+        if top < bottom and left < right:
+            frame, context = self._compose(viewport, (top, left, bottom, right)), renderer.new_gc()
+            renderer.draw_image(context, x + left, y - bottom, frame[::-1])
+            context.restore()
         if self._pointer and (self._gesture or self.tool) in ("brush", "erase"):
             for colour, width in ("black", 2.0), ("white", 0.9):
-                ring = Circle(
-                    self._pointer, max(self._radius, 2), fill=False, color=colour, lw=width
-                )
-                self._draw_shape(renderer, ring)
-        self.needs_drawing = False
+                ring = Circle(self._pointer, max(self._radius, 2), fill=False, ec=colour, lw=width)
+                self._draw_shape(renderer, ring, area)
 
-    def _draw_shape(self, renderer: RendererBase, shape: Rectangle | Circle) -> None:
-        shape.set(transform=IdentityTransform(), clip_box=self.bounds)
+    def _draw_shape(self, renderer: RendererBase, shape: Rectangle | Circle, area: Bbox) -> None:
+        shape.set(transform=IdentityTransform(), clip_box=area)
         shape.draw(renderer)
 
     @property
@@ -167,7 +186,7 @@ class Stage(Artist):
         """The brush's, in screen pixels."""
         return self.brush_size / 2 * self._figure.dpi / DPI
 
-    def _layout(self) -> tuple[Viewport, tuple[int, int]]:
+    def layout(self) -> tuple[Viewport, tuple[int, int]]:
         """The visible part of the image, and the figure's pixel at its upper left corner."""
         bounds, zoom, extent = self.bounds, self.zoom, np.array(self._painter.shape)
         room = bounds.size[::-1].astype(int)
@@ -180,12 +199,12 @@ class Stage(Artist):
         return viewport, (int(bounds.x0 + across), int(bounds.y1 - down))
 
     def _to_image(self, point: Point) -> tuple[float, float]:
-        viewport, (x, y) = self._layout()
+        viewport, (x, y) = self.layout()
         return viewport.to_image(y - point[1], point[0] - x)
 
     def _bring(self, place: tuple[float, float], point: Point) -> None:
         """Pan so that the image's `place` is at `point`, as far as the image's edges allow."""
-        viewport, _ = self._layout()
+        viewport, _ = self.layout()
         centre = viewport.to_image(viewport.shape[0] / 2, viewport.shape[1] / 2)
         row, column = np.add(centre, place) - self._to_image(point)
         self._centre, self.needs_drawing = (row, column), True
@@ -200,11 +219,12 @@ class Stage(Artist):
             points = np.array([self._laid_out.to_frame(*place) for place in path]) - 0.5
             brush(strokes, points, self.label if self._gesture == "brush" else 0, self._radius)
 
-    def _compose(self, viewport: Viewport) -> Pixels:
+    def _compose(self, viewport: Viewport, part: Box) -> Pixels:
+        """One `part` of the frame that `viewport` shows."""
         painter = self._painter
         if self._photo is None or viewport != self._laid_out:
             self._laid_out, self._photo = viewport, painter._photo.frame(viewport)
-            self._shaded = self._strokes = self._frame = None
+            self._shaded = self._strokes = None
         if self._shaded is None:
             self._shaded = self._photo
             if self._result:
@@ -214,10 +234,14 @@ class Stage(Artist):
         if self._strokes is None:
             self._strokes = rendering.sample_strokes(painter.scribbles, viewport).astype(np.uint16)
             self._trace(self._strokes, self._path)
-        if self._frame is None:
-            self._frame = self._shaded.copy()
-            if self._view != "cutout" or self._result is None or self._gesture not in (None, "pan"):
-                rendering.draw_strokes(self._frame, self._strokes, self.colours)
-                if box := self._dragged_box() if self._gesture == "box" else painter.box:
-                    rendering.draw_box(self._frame, viewport, box)
-        return self._frame
+
+        # One pixel more, because the rim of a stroke just outside the part reaches into it.
+        top, left = max(part[0] - 1, 0), max(part[1] - 1, 0)
+        window = np.s_[top : part[2] + 1, left : part[3] + 1]
+        frame = self._shaded[window].copy()
+        if self._view != "cutout" or self._result is None or self._gesture not in (None, "pan"):
+            rendering.draw_strokes(frame, self._strokes[window], self.colours)
+            if box := self._dragged_box() if self._gesture == "box" else painter.box:
+                row, column = viewport.to_image(top, left)
+                rendering.draw_box(frame, viewport._replace(top=row, left=column), box)
+        return frame[part[0] - top : part[2] - top, part[1] - left : part[3] - left]

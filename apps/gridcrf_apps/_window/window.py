@@ -17,7 +17,6 @@ from gridcrf_apps._window.panel import FOOT_HEIGHT, SIDE_WIDTH, ZOOM_STEP, Panel
 from gridcrf_apps._window.stage import Stage
 
 _DIALOG_WIDTH = 440
-_CURSORS = {"pan": Cursors.MOVE, "box": Cursors.SELECT_REGION}
 
 
 class Window:
@@ -56,12 +55,11 @@ class Window:
         changed = [control for control in self._dialog or self.panel.controls if control.refresh()]
         canvas = self.figure.canvas
         if not (self._drawn and canvas.supports_blit):
-            if changed or self.stage.needs_drawing or not self._drawn:
+            if changed or self.stage.outdated or not self._drawn:
                 canvas.draw_idle()
             return
-        if self.stage.needs_drawing and not self._dialog:
-            self.figure.draw_artist(self.stage)
-            canvas.blit(self.stage.bounds)
+        if not self._dialog and (area := self.stage.redraw()):
+            canvas.blit(area)
         for control in changed:
             control.draw()
             canvas.blit(control.bounds)
@@ -93,7 +91,7 @@ class Window:
             control.hovered = control is under
         on_stage = not under and not self._dialog
         self.stage.move((event.x, event.y) if on_stage else None)
-        cursor = _CURSORS.get(self.stage.tool, Cursors.SELECT_REGION)
+        cursor = Cursors.MOVE if self.stage.tool == "pan" else Cursors.SELECT_REGION
         self.figure.canvas.set_cursor(cursor if on_stage else Cursors.POINTER)
 
     def _released(self, event: MouseEvent) -> None:

@@ -110,12 +110,12 @@ def segment(
     from gridcrf_apps._window.files import Files
     from gridcrf_apps._window.launch import open_window
 
-    stem = mask.stem.removesuffix("_mask")
-    files = Files(
-        mask, cutout or mask.parent / f"{stem}_cutout.png", mask.parent / f"{stem}_strokes.png"
-    )
-    check_distinct(*files)
     painter = Painter(image, scribbles, box=box, **settings)
+    stem = mask.stem.removesuffix("_mask")
+    suffix = ".png" if painter._picture.channels in (1, 3) else ".tif"
+    cutout = cutout or mask.parent / f"{stem}_cutout{suffix}"
+    files = Files(mask, cutout, mask.parent / f"{stem}_strokes.png")
+    check_distinct(*files)
     painter.keep = keep
     open_window(painter, image.name, files, overwrite)
 

@@ -1,0 +1,161 @@
+"""Time the window: from a stroke to its overlay beside grabCut, and the frames of the brush.
+
+    python benchmarks/window.py strokes DATA     the 640x480 photos in DATA/grabcut
+    python benchmarks/window.py large DATA       one of them, enlarged to 12 megapixels
+    python benchmarks/window.py compiling DATA   run it with NUMBA_CACHE_DIR set to an empty folder
+
+It sends mouse events to the real window. With no display, the frames are drawn but not shown.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.backend_bases import MouseEvent
+
+from common import print_table, timed
+from gridcrf_apps import Painter
+from gridcrf_apps._window import launch
+from gridcrf_apps._window.controls import DPI
+from gridcrf_apps._window.files import Files
+from gridcrf_apps._window.window import Window
+from segmentation_cases import BACKGROUND, OBJECT, Case, grabcut_photos
+
+STROKES = 6
+HEADER = ["", "median, ms", "95th percentile, ms"]
+
+
+class User:
+    def __init__(self, window: Window) -> None:
+        self.window, self.canvas = window, window.figure.canvas
+
+    def frame(self, event: str | None = None, point=(0, 0), **details) -> float:
+        """Seconds from an event until the screen shows it."""
+        began = time.perf_counter()
+        if event:
+            self.canvas.callbacks.process(event, MouseEvent(event, self.canvas, *point, **details))
+        self.window.tick()
+        self.canvas.flush_events()
+        return time.perf_counter() - began
+
+    def wait(self) -> None:
+        while self.window.editor.worker.busy:
+            time.sleep(launch.TICK_MILLISECONDS / 1000)
+            self.frame()
+
+    def stroke(self, label: int, row: int, column: int) -> tuple[list[float], float]:
+        """Draw a short line. Return its frames' times, and the time from its end to the overlay."""
+        viewport, (left, top) = self.window.stage.layout()
+        down, across = viewport.to_frame(row, column)
+        points = [(left + across + step, top - down) for step in range(12)]
+        self.window.stage.label = label
+        frames = [self.frame("button_press_event", points[0], button=1)]
+        frames += [self.frame("motion_notify_event", point) for point in points[1:]]
+        began = time.perf_counter()
+        self.frame("button_release_event", points[-1], button=1)
+        self.wait()
+        return frames, time.perf_counter() - began
+
+    def correct(self, case: Case) -> tuple[list[float], list[float]]:
+        """Strokes on the object and on the background in turn."""
+        rng, frames, delays = np.random.default_rng(0), [], []
+        for label in [OBJECT, BACKGROUND] * (STROKES // 2):
+            core = cv2.erode((case.truth == label).astype(np.uint8), np.ones((15, 15), np.uint8))
+            scale = self.window.editor.painter.shape[0] / len(core)
+            times, delay = self.stroke(label, *rng.choice(np.argwhere(core)) * scale)
+            frames += times
+            delays.append(delay)
+        return frames, delays
+
+
+@contextmanager
+def opened(painter: Painter) -> Iterator[User]:
+    with tempfile.TemporaryDirectory() as folder, pyplot.rc_context({"toolbar": "None"}):
+        figure = pyplot.figure(figsize=launch.INCHES, dpi=DPI)
+        files = Files(*(Path(folder, f"{name}.png") for name in Files._fields))
+        with launch.responsive(print):
+            user = User(Window(figure, painter, files, overwrite=True))
+            pyplot.pause(0.2)
+            figure.canvas.draw()
+            yield user
+        user.window.editor.worker.finish()
+        pyplot.close(figure)
+
+
+def grab_cut(image: np.ndarray, strokes: np.ndarray) -> None:
+    known = [strokes == OBJECT, strokes == BACKGROUND]
+    mask = np.select(known, [cv2.GC_FGD, cv2.GC_BGD], cv2.GC_PR_BGD).astype(np.uint8)
+    cv2.grabCut(image, mask, None, None, None, 5, cv2.GC_INIT_WITH_MASK)
+
+
+def row(name: str, seconds: list[float]) -> list[str]:
+    return [name, *(f"{1000 * value:,.0f}" for value in np.percentile(seconds, [50, 95]))]
+
+
+def strokes(cases: list[Case]) -> None:
+    frames, delays, peer = [], [], []
+    for case in cases:
+        painter = Painter(case.image, case.given)
+        with opened(painter) as user:
+            user.wait()
+            times, waits = user.correct(case)
+        frames += times
+        delays += waits
+        peer.append(timed(partial(grab_cut, case.image, painter.scribbles), 1)[0])
+    times = {"a frame of the brush": frames, "stroke to overlay": delays, "grabCut": peer}
+    print_table(HEADER, (row(*pair) for pair in times.items()))
+    ratios = np.array(peer) / np.median(np.reshape(delays, (-1, STROKES)), axis=1)
+    print(f"{len(cases)} photos. grabCut takes {np.mean(peer) / np.mean(delays):.1f} times as long")
+    print(f"in all, and from {ratios.min():.1f} to {ratios.max():.1f} times on one photo.")
+
+
+def large(cases: list[Case]) -> None:
+    case = cases[0]
+    enlarged = partial(cv2.resize, dsize=None, fx=6.25, fy=6.25)
+    image = enlarged(case.image, interpolation=cv2.INTER_CUBIC)
+    with opened(Painter(image, enlarged(case.given, interpolation=cv2.INTER_NEAREST))) as user:
+        user.wait()
+        frames, delays = user.correct(case)
+        zooms = [user.frame("scroll_event", (700, 350), step=step) for step in [1] * 8 + [-1] * 8]
+        saving, _ = timed(lambda: (user.window.editor.save(), user.wait()), 1)
+    times = {"a frame of the brush": frames, "stroke to overlay": delays, "a step of zoom": zooms}
+    print_table(HEADER, [*(row(*pair) for pair in times.items()), row("saving", [saving])])
+
+
+def compiling(cases: list[Case]) -> None:
+    began = time.perf_counter()
+    with opened(Painter(cases[0].image, cases[0].given)) as user:
+        frames = [user.frame("button_press_event", (700, 350), button=1)]
+        while user.window.editor.worker.busy:
+            time.sleep(1 / 60)
+            angle = len(frames) / 30
+            point = 700 + 200 * np.cos(angle), 350 + 200 * np.sin(angle)
+            frames.append(user.frame("motion_notify_event", point))
+    print_table(HEADER, [row("a frame of the brush, while compiling", frames)])
+    print(f"The longest took {1000 * max(frames):.0f} ms.")
+    print(f"The first overlay came after {time.perf_counter() - began:.1f} s.")
+
+
+def main() -> None:
+    parts: dict[str, Callable[[list[Case]], None]] = {
+        f.__name__: f for f in (strokes, large, compiling)
+    }
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("data", type=Path)
+    arguments = parser.parse_args()
+    photos = grabcut_photos(arguments.data, "scribbles1")
+    parts[arguments.part]([case for case in photos if sorted(case.truth.shape) == [480, 640]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,237 @@
+"""`Painter`, and `gridcrf segment` without its window."""
+
+import io
+import os
+import subprocess
+import sys
+from concurrent.futures import CancelledError
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gridcrf
+from disc import disc_photo
+from gridcrf_apps import Painter, sample_path
+from gridcrf_apps._files import read_mask
+from gridcrf_apps.cli import main
+
+
+@pytest.fixture
+def painter():
+    painter = Painter(disc_photo()[0])
+    painter.paint([(30, 35), (30, 45)], 1, radius=2)
+    painter.paint([(4, 4), (4, 75)], 2, radius=2)
+    return painter
+
+
+def test_strokes_give_what_segment_gives(painter):
+    image, disc = disc_photo()
+    expected = gridcrf.segment(image, painter.scribbles).labels
+    np.testing.assert_array_equal(painter.preview().labels, expected)
+    np.testing.assert_array_equal(painter.segment().labels, expected)
+    assert np.mean((expected == 1) != disc) < 0.01
+
+
+@pytest.mark.parametrize("radius", [1.5, 2, 4, 9, 20])
+def test_the_brush_is_round_and_leaves_no_gaps(radius):
+    painter = Painter(np.zeros((60, 100)))
+    painter.paint([(30, 25), (30, 75)], 3, radius=radius)
+    rows, columns = np.indices(painter.shape)
+    distance = np.hypot(rows - 30, columns - columns.clip(25, 75))
+    assert (painter.scribbles[distance <= radius - 1] == 3).all()
+    assert not painter.scribbles[distance > radius + 1].any()
+
+
+def test_a_dot_of_one_pixel_and_strokes_off_the_image():
+    painter = Painter(np.zeros((5, 7)))
+    painter.paint((-50, -50), 1)
+    assert not painter.undo()
+    painter.paint((2, 3), 1000, radius=0)
+    assert np.argwhere(painter.scribbles == 1000).tolist() == [[2, 3]]
+    painter.paint([(-1e6, 0), (1e6, 0)], 1, radius=0)
+    assert painter.scribbles[:, 0].all() and painter.classes == (1, 1000)
+    painter.paint((2, 3), 2, radius=1e9)
+    assert (painter.scribbles == 2).all()
+
+
+def test_undo_and_redo_retrace_any_history():
+    rng, painter = np.random.default_rng(0), Painter(np.zeros((20, 30)))
+    states = [(painter.scribbles, painter.box)]
+    for step in range(40):
+        points = rng.uniform(0, 20, (3, 2))
+        if step % 10 == 9:
+            painter.clear()
+        elif step % 10 == 4:
+            painter.box = (1, 2, 10, step)
+        elif step % 3:
+            painter.paint(points, int(rng.choice([1, 7, 1000])))
+        else:
+            painter.erase(points)
+        if painter.scribbles is not states[-1][0] or painter.box != states[-1][1]:
+            states.append((painter.scribbles, painter.box))
+    assert len(states) > 30
+    for move, expected in (painter.undo, states[-2::-1]), (painter.redo, states[1:]):
+        for state in expected:
+            assert move()
+            np.testing.assert_equal((painter.scribbles, painter.box), state)
+        assert not move()
+    painter.undo()
+    painter.paint((5, 5), 9)
+    assert not painter.redo()
+
+
+def test_unsaved_follows_the_history(painter, tmp_path):
+    assert painter.unsaved
+    painter.save(mask=tmp_path / "mask.png")
+    assert painter.unsaved
+    painter.save(strokes=tmp_path / "strokes.png")
+    assert not painter.unsaved
+    painter.undo()
+    assert painter.unsaved
+    painter.redo()
+    assert not painter.unsaved
+
+
+@pytest.mark.parametrize("label", [3, 255, 1000])
+def test_saved_files_read_back_and_repeat_the_result(painter, tmp_path, label):
+    image, _ = disc_photo()
+    Image.fromarray(image).save(tmp_path / "photo.png")
+    painter.paint((55, 70), label)
+    painter.box = (8, 15, 52, 65)
+    painter.save(**{name: tmp_path / f"{name}.png" for name in ("mask", "cutout", "strokes")})
+    labels = painter.segment().labels
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png").labels, labels)
+    with Image.open(tmp_path / "cutout.png") as cutout:
+        np.testing.assert_array_equal(cutout, np.dstack([image, 255 * (labels == 1)]))
+
+    again = Painter(tmp_path / "photo.png", tmp_path / "strokes.png")
+    np.testing.assert_equal((again.scribbles, again.box), (painter.scribbles, painter.box))
+    assert not again.unsaved
+    flags = ["--scribbles", str(tmp_path / "strokes.png"), "-o", str(tmp_path / "again.png")]
+    assert main(["segment", str(tmp_path / "photo.png"), *flags]) == 0
+    np.testing.assert_array_equal(read_mask(tmp_path / "again.png").labels, labels)
+
+
+def test_strokes_are_saved_even_if_there_is_no_result_yet(painter, tmp_path):
+    painter.undo()
+    with pytest.raises(ValueError, match="second class"):
+        painter.save(mask=tmp_path / "mask.png", strokes=tmp_path / "strokes.png")
+    assert [path.name for path in tmp_path.iterdir()] == ["strokes.png"]
+
+
+def test_settings_take_effect_and_a_preview_can_be_cancelled(painter):
+    usual = painter.preview()
+    assert painter.preview() is usual
+    painter.strength = 3
+    assert painter.preview().energy != usual.energy
+    painter.solver = "icm"
+    with pytest.raises(CancelledError):
+        painter.preview(cancelled=lambda: True)
+    found = painter.preview(cancelled=lambda: False)
+    np.testing.assert_array_equal(found.labels, painter.segment().labels)
+
+
+def test_a_large_image_has_a_small_preview_in_which_thin_strokes_show():
+    image = disc_photo()[0].repeat(20, axis=0).repeat(20, axis=1)
+    painter = Painter(image)
+    painter.paint([(601, 700), (601, 900)], 1, radius=0)
+    painter.paint([(50, 50), (50, 1500)], 2, radius=0)
+    picture = painter.picture("photo")
+    assert picture.shape[:2] == painter.preview().labels.shape < painter.shape
+    assert (picture == (230, 159, 0)).all(axis=2).sum() >= 75
+    assert painter.segment().labels.shape == painter.shape
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (9, 1), (6, 7, 2), (6, 7, 5)])
+@pytest.mark.parametrize("dtype", [bool, np.uint16, np.float64])
+def test_any_image_can_be_pictured(shape, dtype):
+    painter = Painter((1000 * np.random.default_rng(0).random(shape)).astype(dtype)[::-1])
+    assert Image.open(io.BytesIO(painter._repr_png_())).size == shape[1::-1]
+    painter.paint((0, 0), 1, radius=0)
+    painter.paint((shape[0] - 1, shape[1] - 1), 2, radius=0)
+    for view in "overlay", "uncertainty", "cutout", "photo":
+        assert painter.picture(view).shape == (*shape[:2], 3)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda p: p.paint([], 1), "points"),
+        (lambda p: p.paint((1, np.nan), 1), "points"),
+        (lambda p: p.paint((1, 1), 0), "label must be at least 1"),
+        (lambda p: p.paint((1, 1), 70_000), "label must be at most"),
+        (lambda p: p.erase((1, 1), radius=-1), "radius"),
+        (lambda p: setattr(p, "box", (5, 5, 1, 1)), "top < bottom"),
+        (lambda p: p.load(np.ones((3, 3), int)), r"\(60, 80\)"),
+        (lambda p: p.picture("mask"), "view must be"),
+        (lambda p: p.save(), "needs a file"),
+        (lambda p: p.save(mask="a.png", strokes="a.png"), "another for each"),
+        (lambda p: p.save(cutout="a.jpg"), "cutout must be"),
+    ],
+)
+def test_bad_arguments_change_nothing(painter, misuse, message):
+    before = painter.scribbles
+    with pytest.raises(ValueError, match=message):
+        misuse(painter)
+    assert painter.scribbles is before and painter.box is None
+
+
+def test_the_sample_strokes_cut_out_the_cup(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = ["segment", "--scribbles", str(sample_path("coffee_strokes.png"))]
+    assert main(command) == 0
+    labels = read_mask(tmp_path / "coffee_mask.png").labels
+    assert labels[120, 290] == labels[200, 140] == 1
+    assert labels[200, 570] == labels[390, 10] == 2
+    assert main(command) == 1  # It would replace the mask.
+
+
+def test_a_box_gives_0_and_1_and_the_cut_out_keeps_what_is_asked(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image, disc = disc_photo()
+    Image.fromarray(image).save("photo.png")
+    command = ["segment", "photo.png", "--box", "8,15,52,65", "--overwrite", "--cutout", "cut.png"]
+    for flags, kept in ([], disc), (["--keep", "0"], ~disc):
+        assert main(command + flags) == 0
+        assert np.mean(read_mask(tmp_path / "photo_mask.png").labels != disc) < 0.01
+        with Image.open("cut.png") as cutout:
+            assert np.mean((np.asarray(cutout)[..., 3] > 0) != kept) < 0.01
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "cause"),
+    [
+        (["--box", "1,2,3"], 2, "top,left,bottom,right"),
+        (["--box", "a,b,c,d"], 2, "whole numbers"),
+        (["--box", "9,9,1,1"], 2, "top < bottom"),
+        (["--box", "1,1,9,9", "--scribbles", "one.png"], 2, "not both"),
+        (["--box", "1,1,9,9", "-o", "mask.jpg"], 2, "must end in"),
+        (["--box", "1,1,9,9", "--keep", "1"], 2, "--cutout"),
+        (["--box", "1,1,9,9", "--keep", "5", "--cutout", "c.png"], 1, "classes 0, 1"),
+        (["--box", "100,100,200,200"], 1, "must overlap"),
+        (["--scribbles", "one.png"], 1, "one.png has strokes of class 1 only"),
+        (["--scribbles", "small.png"], 1, "4x3 pixels, but the image is 80x60"),
+    ],
+)
+def test_failures_are_explained(tmp_path, monkeypatch, capsys, flags, code, cause):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(disc_photo()[0]).save("photo.png")
+    Image.fromarray(np.eye(60, 80, dtype=np.uint8)).save("one.png")
+    Image.new("L", (4, 3)).save("small.png")
+    assert main(["segment", "photo.png", *flags]) == code
+    assert cause in capsys.readouterr().err
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_with_no_display_the_command_points_to_scribbles(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "gridcrf_apps", "segment"],
+        cwd=tmp_path,
+        env=os.environ | {"MPLBACKEND": "agg"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert "no display" in done.stderr and "--scribbles" in done.stderr
+    assert len(done.stderr.splitlines()) == 1
