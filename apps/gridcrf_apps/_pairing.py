@@ -12,7 +12,7 @@ _IMAGE_WORDS = "image|img"
 
 
 def _affix(words: str) -> re.Pattern[str]:
-    return re.compile(rf"^({words})s?[-_. ]?(?![a-z])|[-_. ]({words})s?$")
+    return re.compile(rf"^({words})s?([-_. ]|(?=\d))|[-_. ]({words})s?$")
 
 
 _MASK_AFFIX, _ANY_AFFIX = _affix(_MASK_WORDS), _affix(f"{_MASK_WORDS}|{_IMAGE_WORDS}")
