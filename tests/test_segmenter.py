@@ -222,7 +222,7 @@ def test_a_saved_model_predicts_exactly_as_before(model, tmp_path):
 @pytest.mark.parametrize("name", ["hinges", "classes", "fine_compatibility", "colour_axes"])
 def test_a_file_whose_arrays_disagree_is_refused(name, tmp_path):
     with np.load(FIXTURES / "segmenter.npz") as arrays:
-        np.savez(tmp_path / "model.npz", **{**arrays, name: arrays[name][..., :-1]})
+        np.savez(tmp_path / "model.npz", **{**arrays, name: arrays[name][:-1]})
     with pytest.raises(ValueError, match="damaged"):
         gridcrf.load(tmp_path / "model.npz")
 

@@ -7,10 +7,12 @@ import numpy as np
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.describing import COARSE_AFFINITIES, FINE_AFFINITIES
+from gridcrf._learn.features import multiscale_features
 from gridcrf._learn.field import DIRECTIONS, Field
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Logistic
 from gridcrf._learn.unary import Unary
+from gridcrf._learn.windows import whole
 from gridcrf._saved import Stored, cannot_store
 
 _TINY = float(np.finfo(np.float32).smallest_subnormal)
@@ -53,6 +55,10 @@ def from_state(state: Stored) -> Cascade:
         channel_mean, axes, str(state["colour_dtype"]), float(state["colour_magnitude"])
     )
     mean = floats("feature_mean", None)
+    if state["features"] == "multiscale":
+        one_pixel = np.zeros((len(axes), 1, 1), np.float32)
+        if len(multiscale_features(one_pixel, whole((1, 1)))) != len(mean):
+            raise ValueError("colour_axes and feature_mean disagree on the number of features")
     hinges = floats("hinges", None, len(mean) + 1)
     linear = floats("linear", len(classes), len(mean) + 1)
     logistic = Logistic(hinges, linear, floats("expanded", len(classes), len(hinges)))
