@@ -99,7 +99,13 @@ def test_samples_follow_the_distribution(kind):
 
 @pytest.mark.parametrize(
     ("length", "n_labels", "kind"),
-    [(5000, 2, "hundreds"), (4200, 17, "plain"), (60, 33, "inf"), (100, 300, "thousands")],
+    [
+        (5000, 2, "hundreds"),
+        (500, 4, "plain"),
+        (4200, 17, "plain"),
+        (60, 33, "inf"),
+        (100, 300, "thousands"),
+    ],
 )
 def test_long_and_wide_chains_match_the_textbook(length, n_labels, kind):
     rng = np.random.default_rng(1)

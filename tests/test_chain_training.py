@@ -64,6 +64,15 @@ def test_the_loss_is_the_negative_log_likelihood_plus_the_penalty(kind, problem)
     assert (np.diff(model.loss_curve_) <= 0).all()
 
 
+def test_sparse_and_dense_features_give_the_same_loss_on_many_labels():
+    x, y = many_labels()
+    *_, dense = ChainCRF()._training_problem([matrix.toarray() for matrix in x], y)
+    *_, unrolled = ChainCRF()._training_problem(x, y)
+    point = np.random.default_rng(0).normal(size=sum(dense.sizes))
+    for ours, expected in zip(unrolled(point), dense(point), strict=True):
+        assert_allclose(ours, expected, atol=1e-10)
+
+
 @both_kinds
 def test_order_0_is_logistic_regression(kind):
     x, y = tagged([7] * 40, n_features=5)
@@ -203,6 +212,13 @@ def test_verbose_draws_only_on_a_terminal(is_terminal, monkeypatch):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ChainCRF(**settings).fit(X, Y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_too_many_weights_are_refused(form, monkeypatch):
+    monkeypatch.setenv("GRIDCRF_MAX_GIB", "0.01")
+    with pytest.raises(ValueError, match="training 60000 weights needs"):
+        ChainCRF().fit([form(np.ones((2, 30_000)))], [[0, 1]])
 
 
 def test_changing_the_feature_functions_needs_a_new_fit():

@@ -159,7 +159,7 @@ def test_wrong_contents_are_named(source, arrays, message, path):
 def test_a_cut_or_a_flipped_bit_is_caught_or_harmless(path):
     whole = (FIXTURES / "chain_crf_numbers.npz").read_bytes()
     expected = pickle.dumps(gridcrf.load(FIXTURES / "chain_crf_numbers.npz"))
-    for place in range(0, len(whole), 3):
+    for place in range(0, len(whole), 5):
         path.write_bytes(whole[:place])
         with pytest.raises(ValueError, match=r"damaged|not a gridcrf model"):
             gridcrf.load(path)

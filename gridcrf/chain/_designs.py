@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gridcrf._checks import require_memory
 from gridcrf._engine.chain_costs import Labels
 from gridcrf._engine.chain_rows import Floats, padded_length
 from gridcrf._engine.jit import lean_kernel
@@ -104,15 +105,23 @@ Design = DenseDesign | SparseDesign
 
 
 def design_for(features: Any, labels: Labels, n_labels: int, all_pairs: bool | None) -> Design:
-    if not sparse.issparse(features) and (all_pairs or all_pairs is None):
+    n_pairs = features.shape[1] * n_labels
+    if all_pairs is None:
+        all_pairs = n_pairs <= _MOST_PAIRS or not sparse.issparse(features)
+    if all_pairs and not sparse.issparse(features):
+        _require_room(n_pairs)
         return DenseDesign(features, n_labels)
     features = sparse.csr_array(features)
-    if all_pairs is None:
-        all_pairs = features.shape[1] * n_labels <= _MOST_PAIRS
     pairs = np.full((features.shape[1], n_labels), bool(all_pairs))
     present = features.data != 0
     pairs[features.indices[present], np.repeat(labels, np.diff(features.indptr))[present]] = True
+    _require_room(int(np.count_nonzero(pairs)))
     return SparseDesign(features, sparse.csr_array(pairs))
+
+
+def _require_room(n_weights: int) -> None:
+    """L-BFGS and the shards' gradients keep some thirty copies of the weights."""
+    require_memory(256 * n_weights, f"training {n_weights} weights")
 
 
 def _terms(matrix: Any) -> _Terms:

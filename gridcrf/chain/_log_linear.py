@@ -132,7 +132,6 @@ class LogLinearModel(ChainModel):
         design = design_for(batch.features, labels, n_labels, self.all_pairs)
         n_intercepts = 0 if self.functions_only else n_labels
         sizes = len(design.places), n_intercepts, order * n_intercepts**2, n_functions
-        require_memory(256 * sum(sizes), f"training {sum(sizes)} weights")
         return (
             encoder,
             classes,
