@@ -8,6 +8,7 @@ It sends mouse events to the real window. With no display, the frames are drawn 
 """
 
 import argparse
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -80,7 +81,7 @@ def opened(painter: Painter) -> Iterator[User]:
     with tempfile.TemporaryDirectory() as folder, pyplot.rc_context({"toolbar": "None"}):
         figure = pyplot.figure(figsize=launch.INCHES, dpi=DPI)
         files = Files(*(Path(folder, f"{name}.png") for name in Files._fields))
-        with launch.responsive(print):
+        with launch.responsive(sys.exit):
             user = User(Window(figure, painter, files, overwrite=True))
             pyplot.pause(0.2)
             figure.canvas.draw()

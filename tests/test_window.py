@@ -1,5 +1,7 @@
 """The window, driven by mouse and key events on a canvas that needs no display."""
 
+import contextlib
+import signal
 import threading
 import time
 
@@ -13,6 +15,7 @@ from disc import disc_photo
 from gridcrf._segment import Scene
 from gridcrf_apps import Painter
 from gridcrf_apps._files import read_mask, read_strokes
+from gridcrf_apps._window import launch
 from gridcrf_apps._window.controls import Button, Slider
 from gridcrf_apps._window.files import Files
 from gridcrf_apps._window.window import Window
@@ -257,3 +260,36 @@ def test_strokes_with_other_class_numbers_take_the_first_keys(tmp_path):
     user.drag((50, 10))
     user.wait()
     assert user.painter.scribbles[50, 10] == 1000 and user.painter.classes == (7, 1000)
+
+
+@pytest.mark.parametrize("ending", ["close button", "signal", "failure"])
+def test_however_the_window_ends_a_stroke_in_progress_is_kept(tmp_path, monkeypatch, ending):
+    canvas, timers = FigureCanvasAgg(Figure((7, 6.7))), []
+    new_timer = canvas.new_timer
+
+    def show(block):
+        MouseEvent("button_press_event", canvas, 480, 350, button=1)._process()
+        if ending == "signal":
+            signal.raise_signal(signal.SIGTERM)
+        elif ending == "failure":
+            monkeypatch.setattr(Window, "tick", lambda self: 1 / 0)
+        timers[0]._on_timer()
+
+    monkeypatch.setattr(canvas, "new_timer", lambda *a: timers.append(new_timer(*a)) or timers[0])
+    monkeypatch.setattr(launch, "_new_figure", lambda title: canvas.figure)
+    monkeypatch.setattr(launch.pyplot, "show", show)
+    files = Files(*(tmp_path / f"{name}.png" for name in Files._fields))
+    raised = {"signal": KeyboardInterrupt, "failure": ZeroDivisionError}.get(ending)
+    handler = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(raised) if raised else contextlib.nullcontext():
+        launch.open_window(Painter(disc_photo()[0]), "photo", files, overwrite=False)
+    assert read_strokes(tmp_path / "strokes_unsaved.png").labels.any()
+    assert signal.getsignal(signal.SIGTERM) == handler
+
+
+def test_a_window_too_small_for_the_picture_still_works(user):
+    user.paint_both()
+    user.canvas.figure.set_size_inches(1, 0.4)
+    user.canvas.draw()
+    user.type("+", "left", "f")
+    assert user.stage.zoom > 0

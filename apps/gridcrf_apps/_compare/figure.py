@@ -20,10 +20,10 @@ from gridcrf_apps._terminal import printable
 
 Curves = dict[str, NDArray[Any]]
 
-_WIDTH_INCHES = 10.5
+_PANEL_INCHES = 3.5
 _PLOTS_INCHES = 5.6
 _BOUND_LINE: dict[str, Any] = {"color": "black", "linewidth": 0.9, "linestyle": ":"}
-_OUTLIER = 2  # A curve is left off the scale if it ends this many times further out than the rest.
+_OUTLIER = 3  # A curve is left off the scale if it ends this many times further out than the rest.
 _MOST_DECADES = 7
 
 
@@ -48,18 +48,18 @@ _QUANTITIES = {
 def draw_comparison(
     runs: dict[str, Run], skipped: list[str], bound: float, gallery: Gallery, title: str | None
 ) -> Figure:
-    styles = styles_for(runs)
-    heights = _PLOTS_INCHES, gallery.inches_high(_WIDTH_INCHES)
-    figure = Figure((_WIDTH_INCHES, sum(heights) + 0.7), dpi=150, layout="constrained")
-    plots, pictures = figure.subfigures(2, height_ratios=heights)
+    styles, panels = styles_for(runs), _panels(runs)
+    width = _PANEL_INCHES * max(len(panels) // 2, 3)
+    heights = _PLOTS_INCHES, gallery.inches_high(width)
+    figure = Figure((width, sum(heights) + 0.7), dpi=150, layout="constrained")
+    plots, pictures = figure.subfigures(2, squeeze=False, height_ratios=heights).flat
     if title:
         figure.suptitle(textwrap.fill(printable(title), 110), parse_math=False, fontsize=11.5)
 
-    panels = _panels(runs)
     grid = plots.subplots(2, len(panels) // 2).flat
     for letter, axes, (y, x) in zip(ascii_lowercase, grid, panels, strict=False):
         heading = f"({letter}) {_QUANTITIES[y].title} against {_QUANTITIES[x].title}"
-        axes.set_title(heading, loc="left", fontsize=10 if len(panels) <= 6 else 8)
+        axes.set_title(heading, loc="left", fontsize=9.5)
         _plot(axes, runs, styles, x, y, bound)
 
     lines = [Line2D([], [], **style.line()) for style in styles.values()]

@@ -62,7 +62,7 @@ def run_solver(crf: GridCRF, solver: Solver[Any], judge: Judge, settings: dict[s
 
     The run is repeated if it still needed a new one, or is too short for one timing to be trusted.
     """
-    solve(crf, solver, **settings | {"max_iter": 1})
+    solve(crf, solver, 1, init=settings["init"], seed=settings["seed"])
     with event.install_recorder("numba:compiler_lock") as compilations:
         run = _traced(crf, solver, judge, settings)
     if compilations.buffer:

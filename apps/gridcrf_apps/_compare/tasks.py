@@ -72,6 +72,7 @@ def make_task(kind: str | None, request: Request) -> Task:
 def _grey_levels(
     seen: Pixels, clean: Pixels | None, size: int, add_noise: bool | None, rng: np.random.Generator
 ) -> Task:
+    noisy: Pixels
     middle = _middle(seen, size).astype(np.float32)
     sigma = gaussian_sigma(middle, np.ones(middle.shape, bool), (0, 255))
     if add_noise or (add_noise is None and sigma < _NOISY_SIGMA):

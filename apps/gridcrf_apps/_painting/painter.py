@@ -180,7 +180,8 @@ class Painter:
         """Return 8-bit RGB at the preview's size: "overlay", "uncertainty", "cutout" or "photo"."""
         if view not in get_args(View):
             raise ValueError(f"view must be one of {', '.join(get_args(View))}, got {view!r}")
-        viewport = Viewport.whole(self.shape, self._scene.preview_shape)
+        height, width = self._scene.preview_shape
+        viewport = Viewport.whole(self.shape, (height, width))
         frame, table = self._photo.frame(viewport), rendering.colour_table(self._colours)
         if len(self.classes) > 1:
             frame = rendering.draw_result(frame, viewport, self.preview(), view, table, self.keep)

@@ -25,6 +25,7 @@ MAX_CLASS = 65535
 _TINT = 0.38
 _SHOWS_PIXELS = 4  # From this zoom on, pixels are drawn as squares.
 _CHECKER = 10
+_MOST_WIDENING = 32
 _WHITE, _DARK = (np.array([grey] * 3 + [255], np.uint8).view(np.uint32) for grey in (255, 20))
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -122,7 +123,7 @@ def draw_result(
 
 def sample_strokes(strokes: Pixels, viewport: Viewport) -> Pixels:
     """The strokes at the frame's size. Thin ones are widened first, or they would vanish."""
-    width = math.ceil(1 / viewport.zoom)
+    width = min(math.ceil(1 / viewport.zoom), _MOST_WIDENING)
     if width > 1:
         strokes = cv2.dilate(strokes, np.ones((width, width), np.uint8))
     return viewport.sample(strokes)

@@ -53,7 +53,7 @@ class Control:
         self._transform = (
             Affine2D().scale(1 / DPI, -1 / DPI)
             + figure.dpi_scale_trans
-            + ScaledTranslation(*place.anchor, figure.transFigure)
+            + ScaledTranslation(*place.anchor, figure.transFigure)  # type: ignore[arg-type]
         )
         self._artists: list[Artist] = []
         self._shown: Hashable = object()
@@ -110,7 +110,7 @@ class Control:
         return artist
 
     def _text(self, x: float, y: float, text: str = "", size: float = 9, **style: Any) -> Text:
-        style = {"color": TEXT, "parse_math": False, "usetex": False} | style
+        style = {"color": TEXT, "parse_math": False, "usetex": False, **style}
         # On a common baseline, which centring each text's own box would not give.
         return self._add(Text(x, y + size / 2, text, size=size, va="baseline", **style))
 

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import matplotlib
 from matplotlib import pyplot
 from matplotlib.figure import Figure
 
@@ -26,28 +25,33 @@ _STOP_SIGNALS = [
 
 
 def open_window(painter: Painter, title: str, files: Files, overwrite: bool) -> None:
-    """Raise KeyboardInterrupt if a signal closed it, once the strokes are safe."""
-    with matplotlib.style.context("default"), matplotlib.rc_context({"toolbar": "None"}):
+    """If a signal or a failure closes it, raise once the strokes are safe."""
+    with pyplot.style.context("default"), pyplot.rc_context({"toolbar": "None"}):
         figure = _new_figure(f"gridcrf: {printable(title)}")
-        window, signals = Window(figure, painter, files, overwrite), []
+        window = Window(figure, painter, files, overwrite)
+        # GUI toolkits swallow what a callback raises, so it is noted and raised afterwards.
+        stops: list[BaseException] = []
 
         def tick() -> None:
-            if window.editor.closing or signals:
+            try:
+                window.tick()
+            except Exception as error:
+                stops.append(error)
+            if window.editor.closing or stops:
                 timer.stop()
                 pyplot.close(figure)
-            else:
-                window.tick()
 
         timer = figure.canvas.new_timer(TICK_MILLISECONDS, [(tick, (), {})])
+        figure.canvas.mpl_connect("close_event", lambda _event: timer.stop())
         timer.start()
         try:
-            with responsive(signals.append):
+            with responsive(lambda: stops.append(KeyboardInterrupt())):
                 pyplot.show(block=True)
         finally:
             window.finish_gesture()
             window.editor.finish()
-    if signals:
-        raise KeyboardInterrupt
+    if stops:
+        raise stops[0]
 
 
 def _new_figure(title: str) -> Figure:
@@ -68,14 +72,14 @@ def _new_figure(title: str) -> Figure:
 
 
 @contextmanager
-def responsive(on_signal: Callable[[int], None]) -> Iterator[None]:
-    """Signals are only noted, because GUI toolkits swallow an exception raised in a callback."""
+def responsive(on_signal: Callable[[], None]) -> Iterator[None]:
+    """Switch threads often, and hand the signals that would stop the process to `on_signal`."""
     interval = sys.getswitchinterval()
     handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
     sys.setswitchinterval(_SWITCH_SECONDS)
     for number, handler in handlers.items():
         if handler != signal.SIG_IGN:
-            signal.signal(number, lambda received, _frame: on_signal(received))
+            signal.signal(number, lambda _number, _frame: on_signal())
     try:
         yield
     finally:

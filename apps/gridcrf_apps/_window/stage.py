@@ -77,7 +77,7 @@ class Stage(Artist):
     @property
     def zoom(self) -> float:
         """Screen pixels for each of the image's."""
-        room = np.maximum(self.bounds.size[::-1] - 2 * _MARGIN, 1)
+        room = np.maximum(np.flip(self.bounds.size) - 2 * _MARGIN, 1)
         return float(self._magnification * min(room / self._painter.shape))
 
     def show(self, view: View) -> None:
@@ -152,9 +152,9 @@ class Stage(Artist):
         if not self.needs_drawing:
             if not self._visited:
                 return None
-            corners = np.array([np.min(self._visited, axis=0), np.max(self._visited, axis=0)])
             reach = self._radius + _RING_REACH
-            area = Bbox(np.clip(corners + [[-reach], [reach]], area.min, area.max).round())
+            corners = np.min(self._visited, axis=0) - reach, np.max(self._visited, axis=0) + reach
+            area = Bbox(np.clip(corners, area.min, area.max).round())
         self._draw_area(self._figure.canvas.get_renderer(), area)  # type: ignore[attr-defined]
         return area
 
@@ -189,7 +189,7 @@ class Stage(Artist):
     def layout(self) -> tuple[Viewport, tuple[int, int]]:
         """The visible part of the image, and the figure's pixel at its upper left corner."""
         bounds, zoom, extent = self.bounds, self.zoom, np.array(self._painter.shape)
-        room = bounds.size[::-1].astype(int)
+        room = np.flip(bounds.size).astype(int)
         shape = np.clip(np.round(extent * zoom).astype(int), 1, room)
         top, left = np.clip(
             self._centre - shape / zoom / 2, 0, np.maximum(extent - shape / zoom, 0)

@@ -31,7 +31,7 @@ class Window:
         self._dialog: list[Control] = []
         self._answers: dict[str, Any] = {}
         self._held: Control | None = None
-        self._button: MouseButton | None = None
+        self._button: object = None
         self._drawn = False
         handlers: dict[Any, Any] = {
             "button_press_event": self._pressed,
