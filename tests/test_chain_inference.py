@@ -139,6 +139,18 @@ def test_a_million_steps_stay_exact():
     assert not chain.viterbi(unary, -np.log(stay)).labels.any()
 
 
+@pytest.mark.parametrize("shape", [(1, -1, 6), (-1, 1, 6)])
+def test_a_long_one_row_lattice_is_the_same_chain(shape):
+    rng = np.random.default_rng(0)
+    unary, table = rng.normal(size=(50_000, 6)), rng.normal(size=(6, 6))
+    crf = gridcrf.GridCRF(unary.reshape(shape), table)
+    summed, best = gridcrf.solve(crf, "sum-product"), gridcrf.solve(crf, "max-product")
+    posterior, path = chain.forward_backward(unary, table), chain.viterbi(unary, table)
+    assert_array_equal(summed.marginals.reshape(-1, 6), posterior.marginals)
+    assert_array_equal(best.labels.ravel(), path.labels)
+    assert_allclose([summed.log_z, best.energy], [posterior.log_z, path.energy], rtol=1e-12)
+
+
 @pytest.mark.parametrize("n_labels", [2, 3, 17])
 def test_ties_give_one_consistent_labelling(n_labels):
     assert_array_equal(

@@ -103,4 +103,4 @@ def _choose_parents(scratch: Scratch, now: int, before: int) -> None:
 def _trace_back(parents: _Parents, label: int, labels: Labels) -> None:
     for step in range(len(labels) - 1, -1, -1):
         labels[step] = label
-        label = parents[step, label]
+        label = parents[step, np.uintp(label)]  # Unsigned spares the test for < 0.
