@@ -16,7 +16,7 @@ def read(folder: Path, name: str) -> np.ndarray:
 
 
 def house(folder: Path) -> tuple[GridCRF, np.ndarray]:
-    """The restoration problem, and the noisy image. Fails unless its energy is the published one."""
+    """The restoration problem, and the noisy image. Its energy must be the published one."""
     image, known = read(folder, "house-input"), read(folder, "house-mask") > 0
     unary = known[..., None] * (image[..., None] - np.arange(256)) ** 2
     crf = GridCRF(unary.astype(np.float32), TruncatedQuadratic(5, np.inf))

@@ -1,7 +1,7 @@
 """Which minimiser `solve` uses when it is given none."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,56 +16,68 @@ from gridcrf.solvers._trws import TRWS
 
 # Unary costs times iterations: a fraction of a second, which even a small model may as well spend.
 _CHEAP_WORK = 1 << 25
+_ITERATIONS_BEFORE_EXPANSION = 20
+_ITERATIONS_BEFORE_ICM = 40
+# After a round of expansions that relabels this share, the next gains about 0.1% or less.
+_SETTLED = 0.05
 
 
 def default_solver(crf: GridCRF) -> Solver[Any]:
-    """An exact solver if there is one, and else TRW-S with the best descent that the model allows."""
+    """An exact solver if there is one, and else TRW-S with the best descent for the model."""
     if is_chain(crf):
         return MaxProduct()
     is_metric = geometry(crf) == Geometry.METRIC
     if is_metric and crf.n_labels <= 2:
         return GraphCut()
     cheap = min(_CHEAP_WORK // crf.unary.size, TRWS.max_iter)
-    if is_metric:
-        return _AfterTRWS(max(cheap, 20), GraphCut(), GraphCut.max_iter, tol=0.01)
-    return _AfterTRWS(max(cheap, 40), ICM(), ICM.max_iter, ICM.tol)
+    if not is_metric:
+        return _AfterTRWS(max(cheap, _ITERATIONS_BEFORE_ICM), ICM(), ICM.tol)
+    settled = GraphCut.tol if cheap == TRWS.max_iter else _SETTLED
+    return _AfterTRWS(max(cheap, _ITERATIONS_BEFORE_EXPANSION), GraphCut(), settled)
 
 
 @dataclass
 class _State:
-    first: Estimate
-    descent: Any  # None if the first estimate is proved to be a minimum
+    crf: GridCRF
+    seed: int
+    running: Any  # the state of TRW-S, and then of the descent
+    iterations: int = 0
+    gap: float = 1.0
+    proof: Estimate | None = None  # the last result of TRW-S, once the descent has begun
 
 
 @dataclass(frozen=True)
 class _AfterTRWS:
-    """A descent from the labelling that TRW-S finds, with the bound that it proves.
+    """Some iterations of TRW-S, and then a descent from its labelling, which keeps its bound.
 
     TRW-S soon places the large regions, where moves from a cold start get stuck, but it is slow to
-    settle their outlines, which a descent does at once.
+    settle their outlines, which a descent does at once. The change is the gap that TRW-S left,
+    until the descent has settled.
     """
 
     trws_iterations: int
     descent: Solver[Any]
-    max_iter: int
-    tol: float
+    settled: float
+
+    max_iter: ClassVar[int] = TRWS.max_iter + max(GraphCut.max_iter, ICM.max_iter)
+    tol: ClassVar[float] = TRWS.tol
 
     def start(self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int) -> _State:
-        first, is_proved = self._run_trws(crf, init, seed)
-        labels = first.labels.astype(np.int32)
-        return _State(first, None if is_proved else self.descent.start(crf, labels, seed))
+        return _State(crf, seed, TRWS().start(crf, init, seed))
 
     def step(self, state: _State) -> float:
-        return 0.0 if state.descent is None else self.descent.step(state.descent)
+        state.iterations += 1
+        if state.iterations <= self.trws_iterations:
+            state.gap = TRWS().step(state.running)
+            return state.gap
+        if state.proof is None:
+            # The messages go before the descent takes its own memory.
+            state.proof, state.running = TRWS().result(state.running), None
+            labels = state.proof.labels.astype(np.int32)
+            state.running = self.descent.start(state.crf, labels, state.seed)
+        return 0.0 if self.descent.step(state.running) <= self.settled else state.gap
 
     def result(self, state: _State) -> Estimate:
-        found = state.first if state.descent is None else self.descent.result(state.descent)
-        return replace(state.first, labels=found.labels.copy())
-
-    def _run_trws(
-        self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int
-    ) -> tuple[Estimate, bool]:
-        trws = TRWS()
-        state = trws.start(crf, init, seed)
-        is_proved = any(trws.step(state) <= trws.tol for _ in range(self.trws_iterations))
-        return trws.result(state), is_proved
+        if state.proof is None:
+            return TRWS().result(state.running)
+        return replace(state.proof, labels=self.descent.result(state.running).labels)

@@ -319,11 +319,11 @@ def _adopt(graph: Graph, block: Block, orphan: int) -> bool:
     choice = _ORPHAN
     for arc in range(len(graph.offsets)):
         q = _neighbour(graph, orphan, arc)
-        if _contains(block, q) and graph.tree[q] == tree:
-            if _room(graph, tree, q, arc ^ 1, orphan) > 0:
-                depth = _measure_depth(graph, q, block.clock)
-                if depth < nearest:
-                    nearest, choice = depth, arc
+        is_kin = _contains(block, q) and graph.tree[q] == tree
+        if is_kin and _room(graph, tree, q, arc ^ 1, orphan) > 0:
+            depth = _measure_depth(graph, q, block.clock)
+            if depth < nearest:
+                nearest, choice = depth, arc
     if choice != _ORPHAN:
         graph.parent[orphan] = choice
         graph.depth[orphan], graph.measured[orphan] = nearest + 1, block.clock

@@ -24,6 +24,7 @@ from gridcrf._engine.simd import (
     lane_sum,
     maximum,
     minimum,
+    prefetch,
     shift_down,
     shift_up,
     vectors,
@@ -39,6 +40,7 @@ FORBIDDING = 1e15
 
 _RECENT = 4  # no neighbour is more than 3 places away
 _PLACES_PER_ANNOUNCEMENT = 16
+_VECTORS_AHEAD = 32
 
 
 class Model(NamedTuple):
@@ -140,10 +142,15 @@ def _into_own_lane(run: Pass, d: int, sent: Vector, from_seam: float) -> Vector:
 def _receive(model: Model, run: Pass, scratch: Scratch, site: _Site) -> None:
     """Add up the belief, set aside the messages from ahead, and hold those from behind."""
     belief, so_far = vectors(scratch.tiles)[0], vectors(model.unary)[site.strip, site.place]
+    # The processor does not foresee tiles that are read upwards but follow one another downwards.
+    places_ahead = (1 + _VECTORS_AHEAD // len(belief)) * (-1 if run.is_backward else 1)
+    for k in range(len(belief)):
+        prefetch(so_far, k + places_ahead * len(belief))
     for d in range(len(scratch.ahead)):
         held, ahead = vectors(run.held)[site.strip, site.place, d], vectors(scratch.ahead)[d]
         sent, seam = _inbox(model, run, scratch, site, d)
         for k in range(len(belief)):
+            prefetch(held, k + places_ahead * len(scratch.ahead) * len(belief))
             old, new = held[k], _into_own_lane(run, d, sent[k], seam[k])
             ahead[k], held[k] = old, new
             belief[k] = so_far[k] + (old + new)
