@@ -16,6 +16,7 @@ from gridcrf._learn.field import Field, Patch, fit_pairwise, mean_loss, potts_fi
 from gridcrf._learn.objectives import likelihood, pseudo_likelihood
 from gridcrf._learn.sampling import chosen_ranks
 from gridcrf._learn.scores import Tally
+from gridcrf._learn.unary import Rows, jittered
 
 
 @pytest.fixture
@@ -174,6 +175,13 @@ def test_draws_are_bounded_and_favour_rare_classes(rng):
     assert set(ranks[2]) == {0, 1, 2}
     everything = chosen_ranks(np.array([50, 20]), 0, 1000, rng)
     assert [chosen.tolist() for chosen in everything] == [list(range(50)), list(range(20))]
+
+
+def test_jitter_follows_how_images_differ_and_not_how_classes_do(rng):
+    labels, images = rng.integers(2, size=4000), rng.choice([3, 8], 4000)
+    features = np.float32(np.column_stack([10 * labels, 2 * (images == 8)]))
+    noisy, _ = jittered(Rows(features, labels, images), np.arange(4000), rng)
+    np.testing.assert_allclose((noisy - features).std(axis=0), [0, 1], atol=0.05)
 
 
 def test_the_tally_is_scikit_learns_jaccard_score(rng):

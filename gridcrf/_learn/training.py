@@ -60,7 +60,7 @@ def _fit_unaries(
         stages = [_stage(progress, fold / n_folds, (fold + 1) / n_folds) for fold in range(n_folds)]
         scorers = fit_regressions(sample.rows, subsets, settings.l2, rng, stages)
     else:
-        scorers = fit_classifiers(sample.rows, subsets, settings.classifier, rng, progress)
+        scorers = fit_classifiers(sample.rows, subsets, settings.classifier, progress)
     return [Unary(mean, spread, scorer) for scorer in scorers]
 
 

@@ -12,7 +12,6 @@ from gridcrf._learn.logistic import Matrix, averaged, fit_logistic, log_softmax,
 from gridcrf._optimise import Progress
 
 _HINGES = 32  # for each fold's regression
-_JITTER = 1.5  # times the spread between images
 _PIXELS_AT_ONCE = 8192
 _FARTHEST = 100  # standard deviations
 _LEAST_PROBABILITY = 1e-3  # A forest's zero is no certainty, and the neighbours may overrule it.
@@ -89,15 +88,15 @@ def fit_regressions(
 
 
 def jittered(sample: Rows, subset: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
-    """Some features and labels, with noise along the directions in which whole images differ.
+    """Some features and labels, with noise as large as the differences between whole images.
 
-    With few images, a model would lean on their brightness or focus, which the next image
+    With few images, a regression would lean on their brightness or focus, which the next image
     will not share. Where the images are alike, there is next to no noise.
     """
     rows, labels, images = (column[subset] for column in sample)
     _, by_image = np.unique(images, return_inverse=True)
     offsets = _group_means(rows - _group_means(rows, labels)[labels], by_image)
-    root = np.linalg.qr(offsets, mode="r") * (_JITTER / len(offsets) ** 0.5)
+    root = np.linalg.qr(offsets, mode="r") / len(offsets) ** 0.5
     rows += rng.standard_normal((len(rows), len(root)), np.float32) @ root
     return rows, labels
 
@@ -111,12 +110,12 @@ def fit_classifiers(
     sample: Rows,
     subsets: list[Array],
     classifier: Any,
-    rng: np.random.Generator,
     progress: Progress,
 ) -> list[Scorer]:
     """A copy of `classifier` for each subset of the rows, and before them one for all rows."""
     fitted: list[Scorer] = []
     for subset in [np.arange(len(sample.labels)), *subsets]:
-        fitted.append(Classifier(clone(classifier).fit(*jittered(sample, subset, rng))))
+        model = clone(classifier).fit(sample.features[subset], sample.labels[subset])
+        fitted.append(Classifier(model))
         progress(len(fitted), len(subsets) + 1)
     return fitted
