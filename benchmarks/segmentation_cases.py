@@ -227,7 +227,7 @@ def forest_outputs(data: Path, name: str, split: str) -> list[Case]:
 def refinement_sets(data: Path, split: str) -> dict[str, list[Case]]:
     """The inputs of `refine`. No picture is in both the "train" and the "report" split."""
     photos = list(grabcut_photos(data))[split == "report" :: 2]
-    scenes = list(msrc_photos(data, split))[:: 1 if split == "report" else 3]
+    scenes = list(msrc_photos(data, split))[::3]
     slices = list(isbi_slices(data, range(15, 20) if split == "report" else range(10, 13)))
     return {
         "GrabCut, blurred truth": list(degraded(photos, "blurred", 8)),

@@ -30,7 +30,8 @@ from gridcrf._segment.potts import edge_weights, margins, minimise, potts_model
 
 _CELLS = 15_000
 _PALETTE_SIZE = 128
-_STROKE_ROUNDS, _BOX_ROUNDS = 3, 4
+_STROKE_ROUNDS, _BOX_ROUNDS = 3, 6
+_AROUND_BOX = 6  # cells
 _NEAR = 1.5  # Distances well below this are all alike.
 
 
@@ -46,7 +47,7 @@ class Cells:
         roughness = blurred(np.sqrt(pooled(roughness, self.shape)))
         texture = constants.texture * np.log(roughness + 0.2 * roughness.mean() + 1e-6)
         looks = np.concatenate([(means + smooth) / 2, texture])
-        self.palette = Palette.fit(looks, _PALETTE_SIZE, 1.4 * constants.bandwidth)
+        self.palette = Palette.fit(looks, _PALETTE_SIZE, constants.bandwidth)
         self.index = self.palette.index(looks)
 
         self.weights = edge_weights(means, contrast_scale(channels_last(means)))
@@ -57,19 +58,24 @@ class Cells:
     def label(self, marks: Marks, strength: float) -> tuple[Labels, Planes]:
         """Each cell's label and margins, after some rounds of cutting and refitting colours."""
         constants, stroked = self.constants, marks.counts(self.shape)
-        if marks.box and not stroked[1].any():  # The box is the whole image: trust its rim.
-            stroked[1, [0, -1]] = stroked[1, :, [0, -1]] = 1
-        examples = shares(stroked)
+        known, undecided = shares(stroked), np.ones(self.shape, np.float32)
+        examples = known
         if marks.box:
-            guess = np.zeros_like(stroked)
-            guess[0][marks.box_on(self.shape).inside] = 1
-            examples += shares(guess)
+            if not stroked[1].any():  # The box is the whole image: trust its rim.
+                rim = np.pad(np.zeros(self.shape, np.bool_)[1:-1, 1:-1], 1, constant_values=True)
+                stroked[1] = rim[: self.shape[0], : self.shape[1]] & ~stroked.any(axis=0)
+            # The background inside the box is most like the background just outside it.
+            outside = marks.box_on(self.shape).distance(self.shape)
+            known = shares(stroked * (np.exp(-outside / _AROUND_BOX) + 0.02))
+            undecided[outside > 0] = 0
+            examples = known.copy()
+            examples[0] += undecided / undecided.sum()
         weights, labels = strength * constants.smoothness * self.weights, None
         for _ in range(_BOX_ROUNDS if marks.box else _STROKE_ROUNDS):
             costs = self._costs(examples, stroked > 0, marks)
             crf = potts_model(obeying(costs, stroked), weights)
             labels = minimise(crf, None, labels, seed=0).labels
-            examples = shares(stroked) + shares(one_hot(labels, len(stroked)))
+            examples = known + shares(undecided * one_hot(labels, len(stroked)))
         assert labels is not None
         return labels, margins(costs, weights, labels, constants.patch)
 
@@ -80,15 +86,16 @@ class Cells:
 
         def distance_from_strokes(k: int) -> Planes:
             change = np.sqrt(squared_differences(belonging[k, :, :, None], 8))
-            trespass = np.square(1 - belonging[k]) * EDGE_LENGTHS
+            trespass = constants.step_trespass * np.square(1 - belonging[k]) * EDGE_LENGTHS
             steps = self.steps + trespass + constants.step_change * change
             return geodesic_distance(seeds[k], steps)
 
         distances = np.array(parallel_map(distance_from_strokes, range(len(seeds))))
+        colour = constants.box_colour if marks.box else constants.colour
         if marks.box:
             # The object is somewhere in the box, wherever the background has far to go.
             depth = np.quantile(distances[1][marks.box_on(self.shape).inside], 0.9)
             np.minimum(distances[0], constants.box_distance * depth, out=distances[0])
         costs: Planes = constants.distance * np.log(distances + _NEAR)
-        costs += constants.colour * by_entry.take(self.index, axis=1)
+        costs += colour * by_entry.take(self.index, axis=1)
         return costs

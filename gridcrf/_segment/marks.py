@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 from gridcrf._checks import real_array
 from gridcrf._segment.planes import Labels, Planes, Shape, Window, cell_of
 
+MOST_CLASSES = 1024
+
 
 class Box(NamedTuple):
     """Rows top to bottom - 1 and columns left to right - 1, as in a slice."""
@@ -20,6 +22,12 @@ class Box(NamedTuple):
     @property
     def inside(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def distance(self, shape: Shape) -> Planes:
+        """How far each pixel of a lattice is from the box."""
+        y, x = np.ogrid[: shape[0], : shape[1]]
+        nearest = np.clip(y, self.top, self.bottom - 1), np.clip(x, self.left, self.right - 1)
+        return np.asarray(np.hypot(y - nearest[0], x - nearest[1]), np.float32)
 
 
 class Marks(NamedTuple):
@@ -97,6 +105,11 @@ def _listed(strokes: Labels, box: Box | None) -> Marks:
         raise ValueError(
             f"scribbles has strokes of class {classes[0]} only: add a stroke of a second class, "
             "for example on the background (0 means unmarked)"
+        )
+    if len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"scribbles may have up to {MOST_CLASSES} classes, got {len(classes)} classes: each "
+            "value above 0 is a class, so strokes must not be blurred or interpolated"
         )
     return Marks(strokes.shape, classes, rows, columns, np.searchsorted(classes, values), box)
 

@@ -1,27 +1,29 @@
-"""Two measures of a prediction, which say how much cleaning it needs and can bear."""
+"""Measures of a prediction, which say how much cleaning it needs and how much it can bear."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._segment.planes import Planes
+from gridcrf._segment.planes import EVERYWHERE, Planes
 from gridcrf._segment.prediction import Form
 
 _ROWS_AT_ONCE = 64
 
 
 def breadth(form: Form, maps: list[NDArray[Any]]) -> float:
-    """The side, in the map's pixels, of the blocks in which a typical region loses the vote.
+    """About how wide a typical region is, in the map's pixels.
 
-    The largest class is the background, and does not count. Each halving of the resolution adds
-    an octave, in proportion to the area that survives it. Speckle is gone before counting starts.
+    The largest class is the background, and does not count. Each doubling of the blocks adds an
+    octave, in proportion to the area in which the other classes still outnumber it three to one.
+    The first blocks are 2x2, so that speckle is gone before counting starts.
     """
-    levels = [_shares_of_blocks(form, values) for values in maps]
+    levels = [_winners_by_block(form, values) for values in maps]
     background = int(np.argmax(sum(level.sum(axis=(1, 2)) for level in levels)))
+    levels = [np.array([level.sum(axis=0), level[background]]) for level in levels]
     areas = []
     while any(level.size for level in levels):
-        won = sum(np.count_nonzero(level.max(axis=0) > level[background]) for level in levels)
+        won = sum(np.count_nonzero(4 * level[1] < level[0]) for level in levels)
         areas.append(won / sum(level[0].size for level in levels))
         levels = [_halved(level) for level in levels]
     if not areas or areas[0] == 0:
@@ -29,24 +31,28 @@ def breadth(form: Form, maps: list[NDArray[Any]]) -> float:
     return float(2 ** (1 + np.minimum.accumulate(areas).sum() / areas[0]))
 
 
-def speckle(form: Form, maps: list[NDArray[Any]]) -> float:
-    """The share of the doubt in the probabilities that changes from one pixel to the next."""
-    change = doubt = 0.0
-    for values in maps:
-        planes = form.planes(values[:: len(values) // _ROWS_AT_ONCE + 1])
+def doubt_and_speckle(form: Form, maps: list[NDArray[Any]]) -> tuple[float, float]:
+    """How often the prediction expects to be wrong, and how much of that is noise in the pixels."""
+    rows = [values[:: len(values) // _ROWS_AT_ONCE + 1] for values in maps]
+    doubt = noise = 0.0
+    for values in rows:
+        planes = form.read(values, values.shape[:2], EVERYWHERE)
+        doubt += float((planes * (1 - planes)).sum(axis=0).mean()) / len(rows)
         # Noise makes a pixel differ from both neighbours in the same way. An edge does not.
         steps = np.diff(planes)
-        change += float(np.maximum(-steps[..., 1:] * steps[..., :-1], 0).sum())
-        doubt += float((planes * (1 - planes)).sum())
-    return change / (change + doubt) if change else 0.0
+        noise += float(np.maximum(-steps[..., 1:] * steps[..., :-1], 0).sum()) / planes[0].size
+    return doubt, noise / (noise + doubt * len(rows)) if noise else 0.0
 
 
-def _shares_of_blocks(form: Form, values: NDArray[Any]) -> Planes:
-    def winners(top: int) -> Planes:
-        planes = form.planes(values[top : top + _ROWS_AT_ONCE])
-        return _halved(((planes == planes.max(axis=0)) & (planes > 0)).astype(np.float32))
+def _winners_by_block(form: Form, values: NDArray[Any]) -> Planes:
+    def in_band(top: int) -> Planes:
+        return _winners(_halved(_winners(form.planes(values[top : top + _ROWS_AT_ONCE]))))
 
-    return np.hstack([winners(top) for top in range(0, len(values), _ROWS_AT_ONCE)])
+    return np.hstack([in_band(top) for top in range(0, len(values), _ROWS_AT_ONCE)])
+
+
+def _winners(planes: Planes) -> Planes:
+    return ((planes == planes.max(axis=0)) & (planes > 0)).astype(np.float32)
 
 
 def _halved(planes: Planes) -> Planes:

@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_number, real_array
-from gridcrf._segment.marks import whole_numbers
+from gridcrf._segment.marks import MOST_CLASSES, whole_numbers
 from gridcrf._segment.places import Places
 from gridcrf._segment.planes import Labels, Planes, Shape, Window, softmin
 
 _OVERSHOOT = 0.05  # Resizing and rounding leave probabilities a little outside 0 to 1.
 _LARGEST_LOGIT = 1e30
-_MOST_CLASSES = 1024
-_GREY_LEVELS = 64  # An 8-bit map with more values than this is likelier a picture than a mask.
+_GREY_LEVELS = 64  # More values than this, up to white, are likelier a picture than a mask.
 
 
 def checked_layout(values: ArrayLike, image_shape: Shape, channels_first: bool) -> NDArray[Any]:
@@ -38,7 +37,7 @@ def checked_layout(values: ArrayLike, image_shape: Shape, channels_first: bool) 
             )
         array = array[..., 0] if array.shape[2] == 1 else array
     if array.shape[:2] != image_shape[:2]:
-        if array.shape[:2] == image_shape[1:]:
+        if array.shape[:2] == image_shape[1:] and image_shape[0] < min(image_shape[1:]):
             raise ValueError(f"image must have its channels last, got shape {image_shape}")
         if array.shape[1::-1] == image_shape[:2]:
             raise ValueError(
@@ -97,10 +96,10 @@ class Form(NamedTuple):
         is_mask = not logits and (unknown is not None or any(map(_is_mask, maps)))
         if is_mask:
             found = _mask_classes(maps if classes is None else [np.asarray(classes)], unknown)
-            if confidence is None and found.dtype == np.uint8 and _are_grey_levels(found):
+            if confidence is None and _are_grey_levels(found):
                 raise ValueError(
-                    f"probabilities has {len(found)} different 8-bit values: divide it by 255 if "
-                    "they are probabilities, or set confidence= if they are classes"
+                    f"probabilities has {len(found)} different values: divide it by "
+                    f"{np.iinfo(found.dtype).max} if they are probabilities, or set confidence= if they are classes"
                 )
         else:
             found = np.arange(maps[0].shape[2] if maps[0].ndim == 3 else 2, dtype=np.int32)
@@ -121,7 +120,7 @@ class Form(NamedTuple):
             return
         if values.dtype.kind in "iu" and low >= 0:
             totals = values.sum(axis=2, dtype=np.float32)
-            if high > 1 and (totals[totals > 0] < 0.8 * totals.max()).any():
+            if high > 1 and (totals < 0.8 * totals.max()).mean() > 0.05:
                 raise ValueError(
                     "probabilities that are integers must have the same sum at every pixel, got "
                     f"sums up to {totals.max():g}: give a mask as (H, W) class numbers, not colours"
@@ -176,7 +175,8 @@ def _is_certain(values: NDArray[Any]) -> bool:
 
 
 def _are_grey_levels(classes: Labels) -> bool:
-    return len(classes) > _GREY_LEVELS and bool(classes[-2] > 200)
+    many = classes.dtype.kind == "u" and len(classes) > _GREY_LEVELS
+    return many and bool(classes[-2] > 0.8 * np.iinfo(classes.dtype).max)
 
 
 def _mask_classes(masks: list[NDArray[Any]], unknown: float | None) -> Labels:
@@ -186,9 +186,9 @@ def _mask_classes(masks: list[NDArray[Any]], unknown: float | None) -> Labels:
     classes = whole_numbers("a mask of labels", found[found != unknown])
     if len(classes) == 0:
         raise ValueError(f"the mask must have some labels, got only the unknown value {unknown:g}")
-    if len(classes) > _MOST_CLASSES:
+    if len(classes) > MOST_CLASSES:
         raise ValueError(
-            f"a mask may have up to {_MOST_CLASSES} classes, got {len(classes)}: if the values "
+            f"a mask may have up to {MOST_CLASSES} classes, got {len(classes)}: if the values "
             "are probabilities, scale them to floats from 0 to 1"
         )
     return classes

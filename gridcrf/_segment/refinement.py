@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from gridcrf._contrast import contrast_scale
 from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
 from gridcrf._segment.constants import REFINE, Blend, RefineConstants
-from gridcrf._segment.measures import breadth, speckle
+from gridcrf._segment.measures import breadth, doubt_and_speckle
 from gridcrf._segment.places import Places
 from gridcrf._segment.planes import Labels, Planes, Shape, Window, channels_last, softmin
 from gridcrf._segment.potts import (
@@ -28,8 +28,9 @@ from gridcrf._segment.votes import VOTERS_ACROSS, count_votes
 
 _PALETTE_SIZE = 64
 _ROUNDS = 4
-_THIN, _BROAD = 32, 100  # Breadths in pixels, between which the settings are blended.
+_THIN, _BROAD = 10, 50  # Breadths in pixels, between which the settings are blended.
 _SPECKLED = 0.1
+_SURE, _DOUBTFUL = 0.2, 0.5
 _TILE_VALUES = 1 << 22
 _TILE_SIDE = 700
 _SAMPLE_SIDE = 256
@@ -70,7 +71,7 @@ def refine(
     channels_first : bool
         `probabilities` has shape (K, h, w). The image always has its channels last.
     confidence : float, optional
-        Between 0 and 1: the chance that a label is informed, and not a guess. By default 0.7 for
+        Between 0 and 1: the chance that a label is informed, and not a guess. By default 0.4 for
         a mask, and probabilities are taken as they are.
     unknown : int, optional
         The value in a mask that stands for no class. Those pixels are filled in.
@@ -225,10 +226,12 @@ def plan_refinement(
     across = zoom * breadth(form, maps)
 
     thinness = np.interp(math.log(across), np.log([_THIN, _BROAD]), [1, 0])
-    noisiness = min(speckle(form, maps) / _SPECKLED / zoom, 1)
+    doubt, speckle = doubt_and_speckle(form, maps)
+    noisiness = min(speckle / _SPECKLED / zoom, 1)
+    vagueness = np.interp(doubt, [_SURE, _DOUBTFUL], [0, 1]) * (1 - noisiness)
 
     def blend(setting: Blend) -> float:
-        return float(setting.usual * setting.thin**thinness * setting.speckled**noisiness)
+        return float(np.prod(np.power(setting, [1, thinness, noisiness, vagueness])))
 
     return Refinement(
         form,
