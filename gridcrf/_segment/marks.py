@@ -87,8 +87,8 @@ def checked_marks(scribbles: ArrayLike | None, box: ArrayLike | None, shape: Sha
             "there is nothing to segment from: pass scribbles, with strokes of two or more "
             "classes, or box=(top, left, bottom, right) around the object"
         )
-    strokes = np.zeros(shape, np.uint8) if scribbles is None else _checked_strokes(scribbles, shape)
-    return _listed(strokes, None if box is None else _checked_box(box, shape))
+    strokes = np.zeros(shape, np.uint8) if scribbles is None else checked_strokes(scribbles, shape)
+    return _listed(strokes, None if box is None else checked_box(box, shape))
 
 
 def _listed(strokes: Labels, box: Box | None) -> Marks:
@@ -123,7 +123,7 @@ def whole_numbers(name: str, array: NDArray[Any]) -> Labels:
     return array.astype(np.uint8) if array.dtype.kind == "b" else array
 
 
-def _checked_strokes(scribbles: ArrayLike, shape: Shape) -> Labels:
+def checked_strokes(scribbles: ArrayLike, shape: Shape) -> Labels:
     strokes = real_array("scribbles", scribbles)
     if strokes.shape != shape:
         raise ValueError(
@@ -136,7 +136,7 @@ def _checked_strokes(scribbles: ArrayLike, shape: Shape) -> Labels:
     return strokes
 
 
-def _checked_box(box: ArrayLike, shape: Shape) -> Box:
+def checked_box(box: ArrayLike, shape: Shape) -> Box:
     """The part of `box` that lies in the image, grown to whole pixels."""
     sides = real_array("box", box).astype(np.float64)
     if sides.shape != (4,) or not np.isfinite(sides).all():

@@ -99,7 +99,8 @@ class Form(NamedTuple):
             if confidence is None and _are_grey_levels(found):
                 raise ValueError(
                     f"probabilities has {len(found)} different values: divide it by "
-                    f"{np.iinfo(found.dtype).max} if they are probabilities, or set confidence= if they are classes"
+                    f"{np.iinfo(found.dtype).max} if they are probabilities, or set confidence= "
+                    "if they are classes"
                 )
         else:
             found = np.arange(maps[0].shape[2] if maps[0].ndim == 3 else 2, dtype=np.int32)

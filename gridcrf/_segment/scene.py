@@ -191,6 +191,7 @@ class Scene:
 def _favouring(probabilities: Planes, labels: Labels) -> Planes:
     """Raise the probability of each pixel's label, if need be, until it is the largest."""
     own = one_hot(labels, len(probabilities))
-    np.maximum(probabilities, own * (1.01 * (probabilities * (1 - own)).max(axis=0)), probabilities)
+    rival = (probabilities * (1 - own)).max(axis=0)
+    np.maximum(probabilities, own * (1.01 * rival), out=probabilities)
     probabilities /= probabilities.sum(axis=0)
     return probabilities

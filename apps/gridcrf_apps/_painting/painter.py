@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from gridcrf._checks import checked_image, checked_integer, checked_number
 from gridcrf._segment import Preview, Scene, Segmentation
-from gridcrf._segment.marks import _checked_box, _checked_strokes
+from gridcrf._segment.marks import checked_box, checked_strokes
 from gridcrf._segment.potts import Settings, SolverChoice
 from gridcrf.solvers import Solver
 from gridcrf.solvers._registry import checked_solver
@@ -144,7 +144,7 @@ class Painter:
         if isinstance(scribbles, str | os.PathLike):
             found, box = read_marks(Path(scribbles), self.shape)
             scribbles, colours = found.labels, dict(found.colours)
-        strokes = _checked_strokes(scribbles, self.shape)
+        strokes = checked_strokes(scribbles, self.shape)
         highest = _checked_class("a class of scribbles", max(int(strokes.max()), 1))
         self._history.record(
             Marks(strokes.astype(np.min_scalar_type(highest), "C"), self._clipped(box))
@@ -238,7 +238,7 @@ class Painter:
         )
 
     def _clipped(self, box: ArrayLike | None) -> Box | None:
-        return None if box is None else _checked_box(box, self.shape)[:]
+        return None if box is None else checked_box(box, self.shape)[:]
 
     def _stroke(self, points: ArrayLike, label: int, radius: float) -> None:
         strokes = self.scribbles.astype(

@@ -1,0 +1,160 @@
+"""`gridcrf.refine`."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import ndimage, special
+
+import gridcrf
+from gridcrf._segment import plan_refinement, refinement
+from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
+
+ROUGH = np.roll(DISC, 3, axis=1)
+OBJECT = ndimage.gaussian_filter(ROUGH.astype(np.float32), 4)
+SOFTMAX = np.dstack([1 - OBJECT, OBJECT])
+LOGIT = special.logit(OBJECT)  # It has infinities.
+LOGITS = np.dstack([np.full_like(LOGIT, 500), LOGIT + 500])
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords"),
+    [
+        (SOFTMAX, {}),
+        (SOFTMAX[None], {}),
+        (SOFTMAX.tolist(), {}),
+        (SOFTMAX.astype(np.float16), {}),
+        (np.uint8(SOFTMAX * 255), {}),
+        (OBJECT, {}),
+        (OBJECT[..., None], {}),
+        (LOGIT, {"logits": True}),
+        (LOGITS, {"logits": True}),
+        (SOFTMAX.transpose(2, 0, 1), {"channels_first": True}),
+        (LOGIT[None, None], {"channels_first": True, "logits": True}),
+        (SOFTMAX[2::4, 2::4], {}),
+        (SOFTMAX[1::3, 2::4], {}),
+        (SOFTMAX.repeat(2, 0).repeat(2, 1), {}),
+        (ROUGH, {}),
+        (ROUGH.astype(float), {}),
+        (np.eye(2)[ROUGH * 1], {}),
+        (ROUGH[2::4, 2::4] * 1, {"confidence": 0.6}),
+        (SOFTMAX, {"solver": "mean-field"}),
+    ],
+)
+def test_every_form_of_prediction_snaps_to_the_edge(values, keywords):
+    result = gridcrf.refine(values, PHOTO, **keywords)
+    assert overlap(ROUGH, DISC) < 0.82
+    assert overlap(result.labels, DISC) > 0.96
+    assert result.classes.tolist() == [0, 1]
+    assert_consistent(result)
+
+
+def test_no_strength_leaves_the_prediction_alone():
+    given = np.random.default_rng(0).dirichlet(np.ones(4), DISC.shape)
+    result = gridcrf.refine(given, PHOTO, strength=0)
+    np.testing.assert_array_equal(result.labels, given.argmax(axis=2))
+    np.testing.assert_allclose(result.probabilities, given, atol=0.005)
+
+
+def test_a_mask_keeps_its_values_and_0_is_a_class():
+    mask = np.where(ROUGH, 1000, 0).astype(np.uint16)
+    mask[25:35] = 255
+    assert gridcrf.refine(mask, PHOTO).classes.tolist() == [0, 255, 1000]
+    result = gridcrf.refine(mask, PHOTO, unknown=255)
+    assert result.classes.tolist() == [0, 1000]
+    assert result.labels.dtype == np.uint16
+    assert overlap(result.labels, DISC) > 0.96
+
+
+def test_a_mostly_unknown_mask_is_filled_in():
+    mask = np.zeros(DISC.shape, int)
+    mask[26:34, 36:44], mask[:6, :20] = 2, 1
+    assert overlap(gridcrf.refine(mask, PHOTO, unknown=0).labels == 2, DISC) > 0.96
+
+
+def test_a_trusted_mask_changes_less():
+    doubted, trusted = (gridcrf.refine(ROUGH, PHOTO, confidence=c).labels for c in (0.3, 0.999))
+    assert (trusted != ROUGH).sum() < (doubted != ROUGH).sum()
+
+
+def test_classes_that_are_never_predicted_stay_in_the_result():
+    given = np.zeros((*DISC.shape, 21), np.float32)
+    given[..., [3, 15]] = SOFTMAX
+    result = gridcrf.refine(given, PHOTO)
+    assert overlap(result.labels == 15, DISC) > 0.96
+    assert set(result.labels.flat) == {3, 15}
+    assert_consistent(result)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("with_blob", [False, True])
+def test_lines_one_pixel_wide_survive(with_blob, noise):
+    rng, lines = np.random.default_rng(0), np.eye(200, dtype=bool)
+    lines[30], lines[:, 171] = True, True
+    truth = lines | (with_blob & (np.hypot(*np.mgrid[-130:70, -60:140]) < 45))
+    image = 100 + 50 * truth + rng.normal(0, 6, truth.shape)
+    given = special.expit(3 * truth - 1.5 + rng.normal(0, noise, truth.shape))
+    labels = gridcrf.refine(given, image).labels
+    assert labels[lines].mean() > 0.9
+    assert labels[~truth].mean() < 0.002
+
+
+def test_tiles_and_chunks_agree_with_the_whole(monkeypatch):
+    image, given = np.tile(PHOTO, (2, 8, 1)), np.tile(SOFTMAX, (2, 8, 1))
+    given = 0.8 * given + 0.2 * np.random.default_rng(0).dirichlet([1, 1], given.shape[:2])
+    whole = gridcrf.refine(given, image)
+    plan = pickle.loads(pickle.dumps(plan_refinement([(given, image)])))
+    left = 401 - plan.halo
+    assert left > 0
+    chunk = plan.refine(given[:, left:], image[:, left:], (0, left))
+    kept = chunk.probabilities[:, plan.halo :]
+    np.testing.assert_allclose(kept, whole.probabilities[:, 401:], atol=1e-3)
+    monkeypatch.setattr(refinement, "_TILE_SIDE", 50)
+    tiled = gridcrf.refine(given, image)
+    np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-5)
+
+
+def test_awkward_inputs_give_valid_results_and_are_not_changed():
+    for rng, image in awkward_images(40):
+        shape = image.shape[:2] if rng.random() < 0.7 else (int(rng.integers(1, 9)),) * 2
+        values, keywords = [
+            (rng.dirichlet(np.full(3, 0.05), shape).astype(np.float32), {}),
+            (np.zeros((*image.shape[:2], 2), np.float32), {}),
+            (rng.normal(0, 1e300, shape), {"logits": True}),
+            (np.full(shape, -np.inf, np.float16), {"logits": True}),
+            (rng.integers(-2, 3, shape), {"unknown": 9}),
+            (np.full(shape, 4), {}),
+        ][rng.integers(6)]
+        values.flags.writeable = image.flags.writeable = False
+        result = gridcrf.refine(values, image, strength=rng.choice([0, 1, 1e6]), **keywords)
+        assert result.labels.shape == image.shape[:2]
+        assert_consistent(result)
+
+
+@pytest.mark.parametrize(
+    ("values", "keywords", "message"),
+    [
+        (SOFTMAX.transpose(2, 0, 1), {}, "pass channels_first=True"),
+        (SOFTMAX[::4, ::4].transpose(2, 0, 1), {}, "pass channels_first=True"),
+        (np.zeros((21, 33, 33)), {"logits": True}, "pass channels_first=True"),
+        (SOFTMAX, {"channels_first": True}, "leave out channels_first=True"),
+        (SOFTMAX, {"image": PHOTO.transpose(2, 0, 1)}, "image must have its channels last"),
+        (OBJECT.T, {}, "rows and columns swapped"),
+        (np.stack([SOFTMAX] * 2), {}, r"got \(2, 60, 80, 2\)"),
+        (LOGIT, {}, "pass logits=True"),
+        (OBJECT * np.nan, {}, "NaN"),
+        (np.uint8(OBJECT * 255), {}, "divide it by 255"),
+        (np.uint16(OBJECT * 65535), {}, "divide it by 65535"),
+        (np.arange(4800).reshape(60, 80), {}, "up to 1024 classes"),
+        (np.uint8([(0, 0, 0), (128, 0, 0)])[ROUGH * 1], {}, "not colours"),
+        (SOFTMAX, {"unknown": 0}, r"\(H, W\) mask"),
+        (OBJECT, {"unknown": 0}, "whole numbers"),
+        (ROUGH * 0, {"unknown": 0}, "only the unknown value"),
+        (ROUGH, {"confidence": 1.5}, "confidence must be"),
+        (ROUGH, {"strength": np.nan}, "strength must be"),
+        (ROUGH * 0, {"solver": "magic"}, "solver must be one of"),
+    ],
+)
+def test_errors_name_the_cause(values, keywords, message):
+    with pytest.raises(ValueError, match=message):
+        gridcrf.refine(values, **{"image": PHOTO, **keywords})

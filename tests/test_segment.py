@@ -1,0 +1,180 @@
+"""`gridcrf.segment`, and the scene that the window keeps."""
+
+import numpy as np
+import pytest
+
+import gridcrf
+from gridcrf._segment import Scene, scene, stroke_model
+from gridcrf.solvers._registry import SOLVERS
+from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
+
+BOX = (8, 18, 52, 62)
+
+
+def strokes(inside=1, outside=2, dtype=np.uint8):
+    marks = np.zeros(DISC.shape, dtype)
+    marks[30, 36:44], marks[4, 5:30] = inside, outside
+    return marks
+
+
+@pytest.mark.parametrize("solver", [None, *SOLVERS, gridcrf.solvers.MeanField()])
+def test_every_solver_finds_the_object_and_keeps_the_strokes(solver):
+    marks = strokes()
+    marks[55, 70] = 1  # Against all the evidence.
+    result = gridcrf.segment(PHOTO, marks, solver)
+    assert overlap(result.labels == 1, DISC) > 0.95
+    np.testing.assert_array_equal(result.labels[marks > 0], marks[marks > 0])
+    assert_consistent(result)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        PHOTO[..., 0],
+        PHOTO.astype(np.uint16) + 60_000,
+        PHOTO * 1e-30,
+        PHOTO * -1e200,
+        (PHOTO / 255).astype(np.float16),
+        np.dstack([PHOTO, np.full(DISC.shape, 255, np.uint8)]),
+        np.dstack([*np.random.default_rng(0).normal(0, 40, (20, *DISC.shape)), PHOTO, PHOTO]),
+        np.asfortranarray(PHOTO).astype(">i4"),
+        DISC,
+    ],
+    ids=lambda image: f"{image.dtype}{image.shape}",
+)
+def test_any_depth_range_and_channels(image):
+    assert overlap(gridcrf.segment(image, strokes()).labels == 1, DISC) > 0.95
+
+
+def test_a_hot_pixel_does_not_flatten_the_image():
+    image = PHOTO.astype(np.float32)
+    image[50, 5] = 3e38
+    assert overlap(gridcrf.segment(image, strokes()).labels == 1, DISC) > 0.95
+
+
+def test_one_pixel_strokes_with_any_class_values():
+    marks = np.zeros(DISC.shape, np.int16)
+    marks[30, 40], marks[2, 2] = 1000, 7
+    result = gridcrf.segment(PHOTO, marks)
+    assert result.classes.tolist() == [7, 1000]
+    assert result.labels.dtype == np.int16
+    assert overlap(result.labels == 1000, DISC) > 0.95
+
+
+def test_many_classes():
+    rng = np.random.default_rng(0)
+    truth = np.kron(np.arange(30).reshape(5, 6), np.ones((16, 16), int))
+    image = rng.uniform(0, 255, (30, 3))[truth] + rng.normal(0, 5, (*truth.shape, 3))
+    marks = np.zeros_like(truth)
+    marks[8::16, 8::16] = truth[8::16, 8::16] + 1
+    assert (gridcrf.segment(image, marks).labels == truth + 1).mean() > 0.99
+
+
+def test_texture_alone_tells_regions_apart():
+    image = np.random.default_rng(0).normal(size=DISC.shape) * np.where(DISC, 1, 0.15)
+    assert overlap(gridcrf.segment(image, strokes()).labels == 1, DISC) > 0.85
+
+
+def test_a_flat_image_is_divided_between_the_strokes():
+    marks = np.zeros((40, 60), int)
+    marks[:, 5], marks[:, 54] = 1, 2
+    labels = gridcrf.segment(np.zeros(marks.shape), marks).labels
+    assert (labels[:, :25] == 1).all()
+    assert (labels[:, 35:] == 2).all()
+
+
+def test_a_box_gives_labels_0_and_1():
+    result = gridcrf.segment(PHOTO, box=BOX)
+    assert result.classes.tolist() == [0, 1]
+    assert overlap(result.labels, DISC) > 0.95
+    assert_consistent(result)
+
+
+@pytest.mark.parametrize("box", [(0, 0, 60, 80), (-5, -5.5, 1e9, 70)])
+def test_a_box_may_reach_past_the_image(box):
+    assert overlap(gridcrf.segment(PHOTO, box=box).labels, DISC) > 0.95
+
+
+def test_nothing_outside_a_box_is_the_object_unless_stroked():
+    marks = np.zeros(DISC.shape, np.uint8)
+    marks[30, 50] = 1
+    labels = gridcrf.segment(PHOTO, marks, box=(8, 18, 52, 40)).labels
+    assert np.argwhere(labels[:, 40:] == 1).tolist() == [[30, 10]]
+    assert overlap(labels[:, :40] == 1, DISC[:, :40]) > 0.9
+
+
+def test_more_strength_gives_shorter_outlines():
+    noisy = PHOTO + np.random.default_rng(1).normal(0, 90, PHOTO.shape)
+    found = [gridcrf.segment(noisy, strokes(), strength=s).labels for s in (0, 1)]
+    rough, smooth = (np.count_nonzero(np.diff(labels)) for labels in found)
+    assert smooth < rough / 1.5
+
+
+@pytest.mark.parametrize("preview_pixels", [310_000, 40])
+def test_awkward_images_give_valid_repeatable_results(monkeypatch, preview_pixels):
+    monkeypatch.setattr(scene, "_PREVIEW_PIXELS", preview_pixels)
+    monkeypatch.setattr(scene, "_TILE_SIDE", 16)
+    for rng, image in awkward_images(30):
+        shape = image.shape[:2]
+        marks = rng.integers(1, 5, shape) * (rng.random(shape) < rng.choice([0.02, 0.3, 1]))
+        boxed = len(np.unique(marks[marks > 0])) < 2 or rng.random() < 0.2
+        box = (0, 0, *rng.integers(1, np.add(shape, 1))) if boxed else None
+        result = gridcrf.segment(image, marks, box=box)
+        assert_consistent(result)
+        np.testing.assert_array_equal(result.labels[marks > 0], marks[marks > 0])
+        again = gridcrf.segment(image.copy(), marks, box=box)
+        np.testing.assert_array_equal(again.probabilities, result.probabilities)
+
+
+@pytest.mark.parametrize("marks", [{"scribbles": strokes()}, {"scribbles": None, "box": BOX}])
+def test_a_large_image_has_a_small_preview_and_an_exact_outline(monkeypatch, marks):
+    monkeypatch.setattr(scene, "_PREVIEW_PIXELS", 300)
+    monkeypatch.setattr(scene, "_TILE_SIDE", 32)
+    large = Scene(PHOTO)
+    assert large.preview(**marks).labels.shape == large.preview_shape == (15, 20)
+    assert overlap(large.segment(**marks).labels == 1, DISC) > 0.99
+
+
+def test_the_preview_solves_the_stroke_model_whatever_came_before():
+    kept = Scene(PHOTO)
+    kept.preview(strokes(2, 1), "icm")
+    preview, (crf, classes) = kept.preview(strokes(3, 9)), stroke_model(PHOTO, strokes(3, 9))
+    solution = gridcrf.solve(crf)
+    np.testing.assert_array_equal(preview.labels, classes[solution.labels])
+    assert preview.energy == pytest.approx(solution.energy)
+
+
+def test_uncertainty_is_highest_where_the_image_does_not_help():
+    marks = np.zeros((40, 60), int)
+    marks[:, 5], marks[:, 54] = 1, 2
+    doubt = gridcrf.segment(np.zeros(marks.shape), marks).uncertainty
+    assert (doubt[marks > 0] == 0).all()
+    assert doubt[:, 25:35].mean() > 2 * doubt[:, :10].mean()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "pass scribbles.* or box="),
+        ({"scribbles": strokes(0, 0)}, "no strokes: mark"),
+        ({"scribbles": strokes(4, 4)}, "class 4 only: add a stroke"),
+        ({"scribbles": strokes().T}, r"\(60, 80\), got shape \(80, 60\)"),
+        ({"scribbles": strokes(1, -1, int)}, "got -1"),
+        ({"scribbles": strokes(1, 0.5, float)}, "whole numbers, got 0.5"),
+        ({"scribbles": strokes(1, np.nan, float)}, "whole numbers, got nan"),
+        ({"box": (1, 2, 3)}, "four numbers"),
+        ({"box": (30, 10, 20, 40)}, "top < bottom"),
+        ({"box": (70, 0, 90, 10)}, "overlap the image"),
+        ({"box": BOX, "strength": -1}, "strength must be"),
+        ({"box": BOX, "solver": "magic"}, "solver must be one of"),
+        ({"box": BOX, "image": PHOTO * np.nan}, "image must be finite"),
+    ],
+)
+def test_errors_say_what_to_change(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        gridcrf.segment(**{"image": PHOTO, **arguments})
+
+
+def test_too_many_classes_are_refused_at_once():
+    with pytest.raises(ValueError, match="4800 classes"):
+        gridcrf.segment(PHOTO, np.arange(1, DISC.size + 1).reshape(DISC.shape))

@@ -1,0 +1,90 @@
+"""The kernels under `segment` and `refine`, each against a plain computation."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import ndimage, sparse
+from scipy.sparse.csgraph import dijkstra
+
+from gridcrf._contrast import contrast_weights
+from gridcrf._model import OFFSETS
+from gridcrf._segment.colours import Palette
+from gridcrf._segment.geodesic import geodesic_distance
+from gridcrf._segment.places import Places
+from gridcrf._segment.potts import margins, potts_model
+from gridcrf._segment.votes import count_votes
+
+SHAPES = [(1, 1), (1, 6), (5, 1), (6, 7)]
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def edges(shape):
+    for (d, (dy, dx)), (y, x) in itertools.product(enumerate(OFFSETS), np.ndindex(shape)):
+        if y + dy < shape[0] and 0 <= x + dx < shape[1]:
+            yield d, (y, x), (y + dy, x + dx)
+
+
+@pytest.mark.parametrize("shape", SHAPES[1:])
+def test_contrast_weights_follow_their_formula(rng, shape):
+    image = rng.random((*shape, 3), np.float32)
+    weights = contrast_weights(image, 0.7, 8, floor=0.1)
+    for d, p, q in edges(shape):
+        expected = 0.1 + np.exp(-np.sum((image[p] - image[q]) ** 2) / 0.7)
+        assert weights[d][p] == pytest.approx(expected / np.hypot(*OFFSETS[d]), rel=1e-5)
+
+
+def test_geodesic_distance_matches_dijkstra(rng):
+    shape = (12, 15)
+    steps, seeds = rng.uniform(0.2, 1, (4, *shape)).astype(np.float32), rng.random(shape) < 0.02
+    graph, node = sparse.dok_matrix((seeds.size, seeds.size)), np.arange(seeds.size).reshape(shape)
+    for d, p, q in edges(shape):
+        graph[node[p], node[q]] = steps[d][p]
+    expected = dijkstra(graph.tocsr(), directed=False, indices=node[seeds], min_only=True)
+    np.testing.assert_allclose(geodesic_distance(seeds, steps).ravel(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_margin_is_the_energy_of_changing_one_pixel(rng, shape):
+    costs, weights = 5 * rng.random((3, *shape), np.float32), rng.random((4, *shape), np.float32)
+    crf, labels = potts_model(costs, weights), rng.integers(3, size=shape)
+    found = margins(costs, weights, labels, 1.0)
+    for k, y, x in np.ndindex(found.shape):
+        changed = labels.copy()
+        changed[y, x] = k
+        rise = crf.energy(changed) - crf.energy(labels)
+        expected = 0 if k == labels[y, x] else max(rise, 0)
+        assert found[k, y, x] == pytest.approx(expected, abs=0.011)
+
+
+@pytest.mark.parametrize("cells", SHAPES)
+def test_interpolation_matches_scipy(rng, cells):
+    tables, index = (
+        rng.random((2, *cells, 3), np.float32),
+        rng.integers(3, size=(11, 17), dtype="u1"),
+    )
+    factors = (1, 11 / cells[0], 17 / cells[1], 1)
+    zoomed = ndimage.zoom(tables, factors, order=1, mode="nearest", grid_mode=True)
+    expected = np.take_along_axis(zoomed, index[None, ..., None], axis=3)[..., 0]
+    found = Places.spanning(index.shape, cells).look_up(tables, index)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_the_palette_index_is_the_nearest_entry(rng):
+    planes = rng.random((3, 9, 13), np.float32)
+    palette = Palette.fit(planes, 20, 0.1)
+    distances = np.square(planes[..., None] - palette.entries[:, None, None]).sum(axis=0)
+    np.testing.assert_array_equal(palette.index(planes), distances.argmin(axis=2))
+
+
+def test_votes_are_a_weighted_count(rng):
+    beliefs, index = rng.random((2, 18, 18), np.float32), rng.integers(3, size=(18, 18), dtype="u1")
+    likeness = np.float32([[1, 0.3, 0], [0.3, 1, 0.1], [0, 0.1, 1]])
+    votes = count_votes(beliefs, index, Places.spanning((18, 18), (9, 9)), likeness, balance=0)
+    nearness = np.repeat([0, 0, 1, 4, 6, 4, 1, 0, 0], 2)
+    counts = np.einsum("kyx,y,x,yxm->km", beliefs, nearness, nearness, likeness[index])
+    np.testing.assert_allclose(votes[:, 4, 4], counts / counts.sum(axis=0), atol=1e-4)
