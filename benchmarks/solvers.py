@@ -62,12 +62,12 @@ def baseline(models):
 
 
 def sweep_seconds(solver, crf):
-    """The fastest sweep, and the state. ICM skips what has settled, so only its first counts."""
+    """The fastest early sweep, before any site has settled and can be skipped, and the state."""
     times = []
-    for _ in range(5 if solver == "icm" else 1):
+    for _ in range(5):
         method = SOLVERS[solver]()
         state = method.start(crf, None, 0)
-        times.append(timed(partial(method.step, state), 1 if solver == "icm" else 15)[0])
+        times.append(timed(partial(method.step, state), 1 if solver == "icm" else 3)[0])
     return min(times), state
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -63,12 +64,28 @@ def minimise(
     return Minimum(result.x * scale, losses, has_settled() or len(losses) < max_iter)
 
 
-def serial_blas() -> Any:
-    """A context in which BLAS keeps to one thread: its own would fight ours and reorder sums."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """A context in which BLAS keeps to one thread: its own would fight ours and reorder sums.
+
+    The limit is the whole process's, so the first thread in sets it and the last one out lifts it.
+    """
+    with _blas_lock:
+        _blas_users.append(
+            _blas_users[0] if _blas_users else _thread_pools().limit(limits=1, user_api="blas")
+        )
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_users.pop()
+            if not _blas_users:
+                limit.restore_original_limits()
 
 
 _thread_pools = functools.cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_users: list[Any] = []
 
 
 @contextmanager

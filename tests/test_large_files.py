@@ -104,6 +104,13 @@ def test_refining_to_zarr_and_to_a_palette_tiff():
     np.testing.assert_array_equal(read_mask(Path("out.tif")).labels, zarr.open("out.zarr"))
 
 
+def test_predicting_classes_that_no_palette_holds():
+    model = gridcrf.Segmenter(max_samples=1000).fit([GREY], [np.where(GREY > 100, 1000, -3)])
+    model.save("model.npz")
+    assert run("predict model.npz in.zarr -o out.zarr") == 0
+    np.testing.assert_array_equal(zarr.open("out.zarr"), model.predict(GREY))
+
+
 @pytest.mark.parametrize("output", ["out.zarr", "out.tif"])
 @pytest.mark.parametrize(
     ("failure", "message"),

@@ -10,9 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridcrf import solve
 from gridcrf._engine.threads import parallel_map
+from gridcrf._optimise import serial_blas
 from models import random_model
 
 PRELUDE = """
@@ -47,6 +49,21 @@ def test_the_pool_runs_items_at_the_same_time_and_passes_errors_on(set_threads):
     assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5)) == [0, 0, 1, 3, 6]
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda n: 1 / n, [3, 2, 0, 1])
+
+
+def test_overlapping_fits_leave_blas_as_they_found_it():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before, first, second = counts(), serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        during = counts()
+        second.__exit__(None, None, None)
+        assert 1 in during or not before
+        assert counts() == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

@@ -87,6 +87,7 @@ def open_prediction(path: Path, form: Form | None, channels_first: bool) -> Mask
 def _save_labels(
     target: Path, labels: Any, classes: Pixels, colours: Mapping[int, Colour], run: Run
 ) -> None:
+    labels = labels if labels.dtype.kind in "iu" else labels.astype("int64")
     picture, notes = mask_picture(target, labels, (int(classes[0]), int(classes[-1])), colours)
     _finish(target, [picture], save_pages(target, [picture], run) + notes)
 

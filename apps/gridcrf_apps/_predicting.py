@@ -29,8 +29,6 @@ def mask_suffix(model: Segmenter) -> str:
 
 def predict_file(model: Segmenter, job: Job, probabilities: Path | None) -> None:
     """Write the mask of one image, and its probabilities if a file is named for them."""
-    if job.target.exists() and job.target.samefile(job.source):
-        raise ValueError(f"the mask would replace its image, {job.source}; write it elsewhere")
     plan, picture = model._plan(), read_image(job.source)
     view = plan.view(picture.pixels, str(job.source))
     with progress_bar(job.source.name) as progress:

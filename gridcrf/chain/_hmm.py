@@ -97,7 +97,7 @@ class HMM(ChainModel):
         max_iter: int = 1000,
         tol: float = 1e-6,
         seed: int = 0,
-        verbose: bool = False,
+        verbose: bool = True,
     ) -> None:
         self.n_states = n_states
         self.emissions = emissions

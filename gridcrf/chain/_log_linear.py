@@ -46,7 +46,7 @@ class LogLinearModel(ChainModel):
         all_pairs: bool | None = None,
         max_iter: int = 1000,
         tol: float = 1e-5,
-        verbose: bool = False,
+        verbose: bool = True,
     ) -> None:
         self.l2 = l2
         self.order = order
