@@ -78,7 +78,7 @@ def test_the_palette_index_is_the_nearest_entry(rng):
     planes = rng.random((3, 9, 13), np.float32)
     palette = Palette.fit(planes, 20, 0.1)
     distances = np.square(planes[..., None] - palette.entries[:, None, None]).sum(axis=0)
-    np.testing.assert_array_equal(palette.index(planes), distances.argmin(axis=2))
+    np.testing.assert_array_equal(palette.nearest(planes), distances.argmin(axis=2))
 
 
 def test_votes_are_a_weighted_count(rng):

@@ -48,7 +48,7 @@ class Cells:
         texture = constants.texture * np.log(roughness + 0.2 * roughness.mean() + 1e-6)
         looks = np.concatenate([(means + smooth) / 2, texture])
         self.palette = Palette.fit(looks, _PALETTE_SIZE, constants.bandwidth)
-        self.index = self.palette.index(looks)
+        self.index = self.palette.nearest(looks)
 
         self.weights = edge_weights(means, contrast_scale(channels_last(means)))
         contrast = squared_differences(channels_last(smooth), 8)
@@ -66,7 +66,7 @@ class Cells:
                 stroked[1] = rim[: self.shape[0], : self.shape[1]] & ~stroked.any(axis=0)
             # The background inside the box is most like the background just outside it.
             outside = marks.box_on(self.shape).distance(self.shape)
-            known = shares(stroked * (np.exp(-outside / _AROUND_BOX) + 0.02))
+            known = shares(stroked * np.asarray(np.exp(-outside / _AROUND_BOX) + 0.02, np.float32))
             undecided[outside > 0] = 0
             examples = known.copy()
             examples[0] += undecided / undecided.sum()
@@ -96,6 +96,6 @@ class Cells:
             # The object is somewhere in the box, wherever the background has far to go.
             depth = np.quantile(distances[1][marks.box_on(self.shape).inside], 0.9)
             np.minimum(distances[0], constants.box_distance * depth, out=distances[0])
-        costs: Planes = constants.distance * np.log(distances + _NEAR)
+        costs = np.asarray(constants.distance * np.log(distances + _NEAR), np.float32)
         costs += colour * by_entry.take(self.index, axis=1)
         return costs

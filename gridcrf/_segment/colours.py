@@ -78,7 +78,7 @@ class ColourSpace(NamedTuple):
 
 
 def _without_outliers(spans_from_centre: NDArray[Any]) -> NDArray[Any]:
-    return np.clip(spans_from_centre, -2, 2)
+    return spans_from_centre.clip(-2, 2)
 
 
 def _sample_pairs(pixels: NDArray[Any]) -> list[NDArray[np.float64]]:
@@ -118,7 +118,7 @@ class Palette(NamedTuple):
         squares = np.square(entries[:, :, None] - entries[:, None]).sum(axis=0)
         return cls(entries, (1 + squares / (4 * (bandwidth**2 + error))) ** -4)
 
-    def index(self, planes: Planes) -> NDArray[np.uint8]:
+    def nearest(self, planes: Planes) -> NDArray[np.uint8]:
         """(H, W): the entry nearest to each pixel."""
         colours = planes.reshape(len(planes), -1)
         runs = parallel_map(
@@ -131,9 +131,9 @@ class Palette(NamedTuple):
         """(K, M): -log of how much commoner an entry is in a class's examples than in the image."""
         entries, size = index.ravel(), len(self.likeness)
         by_class = np.array([np.bincount(entries, plane.ravel(), size) for plane in examples])
-        by_class /= np.maximum(by_class.sum(axis=1, keepdims=True), 1e-9)
+        frequencies = by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-9)
         overall = np.bincount(entries, minlength=size) / entries.size
-        ratio = (by_class @ self.likeness) / (overall @ self.likeness)
+        ratio = (frequencies @ self.likeness) / (overall @ self.likeness)
         return np.asarray(-np.log(ratio + unseen), np.float32)
 
 

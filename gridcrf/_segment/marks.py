@@ -53,7 +53,7 @@ class Marks(NamedTuple):
         columns = cell_of(self.columns, self.shape[1], shape[1])
         np.add.at(counts, (self.labels, rows, columns), np.float32(1))
         if self.box:
-            outside = ~counts.any(axis=0)
+            outside = np.asarray(~counts.any(axis=0))
             outside[self.box_on(shape).inside] = False
             counts[1] += outside
         return counts

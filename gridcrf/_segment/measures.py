@@ -52,7 +52,7 @@ def _winners_by_block(form: Form, values: NDArray[Any]) -> Planes:
 
 
 def _winners(planes: Planes) -> Planes:
-    return ((planes == planes.max(axis=0)) & (planes > 0)).astype(np.float32)
+    return np.asarray((planes == planes.max(axis=0)) & (planes > 0), np.float32)
 
 
 def _halved(planes: Planes) -> Planes:

@@ -69,4 +69,4 @@ def channels_last(planes: Planes) -> Planes:
 
 def shares(planes: Planes) -> Planes:
     """Each plane over its sum. An empty plane stays empty."""
-    return planes / np.maximum(planes.sum(axis=(1, 2), keepdims=True), 1e-9)
+    return np.asarray(planes / np.maximum(planes.sum(axis=(1, 2), keepdims=True), 1e-9))

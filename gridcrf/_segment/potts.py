@@ -73,7 +73,12 @@ def margins(unary: Planes, weights: Planes, labels: Labels, pairwise_share: floa
 
 @lean_kernel
 def _turn_into_margins(
-    costs: Planes, weights: Planes, labels: Labels, share: float, band: tuple[int, int], own: Planes
+    costs: Planes,
+    weights: Planes,
+    labels: Labels,
+    share: np.float32,
+    band: tuple[int, int],
+    own: Planes,
 ) -> None:
     height, width = labels.shape
     for y in range(*band):

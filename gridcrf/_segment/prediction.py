@@ -135,7 +135,7 @@ class Form(NamedTuple):
     def planes(self, values: NDArray[Any]) -> Planes:
         """(K, h, w) planes that sum to 1, or to 0 where nothing is known."""
         if self.is_mask:
-            return np.equal(values, self.classes[:, None, None]).astype(np.float32)
+            return np.asarray(values == self.classes[:, None, None], np.float32)
         if self.logits:
             if values.dtype.itemsize > 4:
                 values = np.clip(values, -_LARGEST_LOGIT, _LARGEST_LOGIT)

@@ -146,13 +146,13 @@ class Refinement:
         )
         tables = self._vote(
             self._costs(values, shape, voters),
-            self.palette.index(self.space.planes(pixels[voters])),
+            self.palette.nearest(self.space.planes(pixels[voters])),
             on_nodes.within(voters),
         )
 
         def work(window: Window) -> tuple[Labels, Planes]:
             colours, costs = self.space.planes(pixels[window]), self._costs(values, shape, window)
-            costs += on_nodes.within(window).look_up(tables, self.palette.index(colours))
+            costs += on_nodes.within(window).look_up(tables, self.palette.nearest(colours))
             weights = edge_weights(colours, self.contrast, self.edge_floor)
             weights *= self.smoothness
             labels = self._label(costs, weights)
@@ -183,7 +183,7 @@ class Refinement:
         """Solve for the classes that are the cheapest somewhere, which are usually few."""
         is_cheapest = costs == costs.min(axis=0)
         present = np.flatnonzero(is_cheapest.any(axis=(1, 2)))
-        start = np.zeros(costs.shape[1:], np.int32)
+        start: Labels = np.zeros(costs.shape[1:], np.int32)
         for label in reversed(range(len(present))):
             np.copyto(start, label, where=is_cheapest[present[label]])
         if len(present) > 1 and self.smoothness > 0:

@@ -75,7 +75,7 @@ class Scene:
         colours = pooled(self._space.planes(self._pixels), self.preview_shape)
         self._cells = Cells(colours, constants)
         self._palette = Palette.fit(colours, _PALETTE_SIZE, constants.bandwidth)
-        self._index = self._palette.index(colours)
+        self._index = self._palette.nearest(colours)
         self._contrast = contrast_scale(channels_last(colours))
         self._weights = edge_weights(colours, self._contrast)
         self._nodes = shape_within(self.preview_shape, _NODES)
@@ -151,7 +151,9 @@ class Scene:
         return _Problem(obeying(costs, stroked), weights, start, tables)
 
     def _inherited(self, margin: Planes) -> Planes:
-        return self._constants.carry * np.minimum(margin, self._constants.cap)
+        return np.asarray(
+            self._constants.carry * np.minimum(margin, self._constants.cap), np.float32
+        )
 
     def _full_size(self, marks: Marks, settings: Settings) -> tuple[Labels, Planes]:
         constants, problem = self._constants, self._problem(marks, settings.strength)
@@ -174,7 +176,7 @@ class Scene:
                 colours = self._space.planes(self._pixels[window])
                 costs = places.interpolate(inherited[present])
                 costs += on_nodes.within(window).look_up(
-                    problem.colour_costs[present], self._palette.index(colours)
+                    problem.colour_costs[present], self._palette.nearest(colours)
                 )
                 weights = edge_weights(colours, self._contrast)
                 weights *= settings.strength * constants.fine_smoothness

@@ -31,7 +31,7 @@ def in_tiles(
         found, planes = work(window)
         labels[core] = classes.take(found[kept])
         for k, plane in enumerate(planes):
-            probabilities[*core, k] = plane[kept]
+            probabilities[core[0], core[1], k] = plane[kept]
 
     parallel_map(fill, product(*(_cuts(length, side) for length in shape)))
     return labels, probabilities
