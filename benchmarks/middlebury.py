@@ -61,20 +61,19 @@ def stereo_rows(folder: Path, names: list[str]) -> Iterator[list[object]]:
 
 def house_rows(folder: Path) -> Iterator[list[object]]:
     crf, image = models.house(folder)
-    compile_for(crf)
     runs = {
         "ICM": partial(solve, crf, "icm", max_iter=2000, init=image),
         "max-product": partial(solve, crf, "max-product", max_iter=200),
-        "expansion": partial(solve, crf, GraphCut(moves="expansion")),
+        "expansion": partial(solve, crf, GraphCut(moves="expansion"), max_iter=5),
         "TRW-S": partial(solve, crf, "trws", max_iter=200),
         "`solve(crf)`": partial(solve, crf),
     }
     for name, run in runs.items():
-        seconds, found = timed(run, repeats=1)
+        found = run()
         published = f"{PUBLISHED[name]:,}" if name in PUBLISHED else ""
-        yield [name, f"{found.energy:,.0f}", published, found.iterations, f"{seconds:.1f}"]
+        yield [name, f"{found.energy:,.0f}", published, found.iterations]
         if name == "TRW-S":
-            yield ["its lower bound", f"{found.lower_bound:,.1f}", f"{PUBLISHED_BOUND:,}", "", ""]
+            yield ["its lower bound", f"{found.lower_bound:,.1f}", f"{PUBLISHED_BOUND:,}", ""]
 
 
 def main() -> None:
@@ -84,7 +83,7 @@ def main() -> None:
     parser.add_argument("--models", default="tsukuba,venus,motorcycle")
     options = parser.parse_args()
     if options.part == "house":
-        header = ["solver", "energy", "published", "iterations", "seconds"]
+        header = ["solver", "energy", "published", "iterations"]
         print_table(header, house_rows(options.data))
     else:
         header = ["model", "solver", "energy", "against gco", "lower bound", "seconds", "speed-up"]

@@ -67,7 +67,10 @@ class GraphCut:
         require_memory(height * width * (48 + 10 * crf.connectivity), f"graph-cut on {crf}")
         costs, graph_shape = Costs(crf.unary, edge_costs(crf)), (*crf.shape, crf.connectivity // 2)
         # With two labels, expanding 1 into a lattice of 0 is a choice among all labellings.
-        alphas = range(count) if count > 2 else range(1, count)
+        alphas = list(range(count) if count > 2 else range(1, count))
+        if kind == Geometry.SEMI_METRIC:
+            # Coarse to fine, by reversed bits: in rising order, smooth ramps take many more rounds.
+            alphas.sort(key=lambda alpha: f"{alpha:b}"[::-1])
         labels = np.zeros(crf.shape, np.int32) if init is None or count <= 2 else init
         expansions = partial(
             expand_each, alphas, costs, plain_edges(crf), empty_graph(*graph_shape)
