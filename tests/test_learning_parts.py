@@ -177,11 +177,12 @@ def test_draws_are_bounded_and_favour_rare_classes(rng):
     assert [chosen.tolist() for chosen in everything] == [list(range(50)), list(range(20))]
 
 
-def test_jitter_follows_how_images_differ_and_not_how_classes_do(rng):
+@pytest.mark.parametrize(("gap", "expected"), [(2, 1), (0.1, 0.15), (0, 0)])
+def test_jitter_follows_how_images_differ_and_not_how_classes_do(rng, gap, expected):
     labels, images = rng.integers(2, size=4000), rng.choice([3, 8], 4000)
-    features = np.float32(np.column_stack([10 * labels, 2 * (images == 8)]))
+    features = np.float32(np.column_stack([10 * labels, gap * (images == 8)]))
     noisy, _ = jittered(Rows(features, labels, images), np.arange(4000), rng)
-    np.testing.assert_allclose((noisy - features).std(axis=0), [0, 1], atol=0.05)
+    np.testing.assert_allclose((noisy - features).std(axis=0), [0, expected], rtol=0.05, atol=0.005)
 
 
 def test_the_tally_is_scikit_learns_jaccard_score(rng):

@@ -12,6 +12,8 @@ from gridcrf._learn.logistic import Matrix, averaged, fit_logistic, log_softmax,
 from gridcrf._optimise import Progress
 
 _HINGES = 32  # for each fold's regression
+_AMPLE_JITTER = 0.5  # standard deviations
+_MOST_MAGNIFIED = 3
 _PIXELS_AT_ONCE = 8192
 _FARTHEST = 100  # standard deviations
 _LEAST_PROBABILITY = 1e-3  # A forest's zero is no certainty, and the neighbours may overrule it.
@@ -88,7 +90,7 @@ def fit_regressions(
 
 
 def jittered(sample: Rows, subset: Array, rng: np.random.Generator) -> tuple[Matrix, Array]:
-    """Some features and labels, with noise as large as the differences between whole images.
+    """Some features and labels, with noise like the differences between whole images.
 
     With few images, a regression would lean on their brightness or focus, which the next image
     will not share. Where the images are alike, there is next to no noise.
@@ -96,7 +98,10 @@ def jittered(sample: Rows, subset: Array, rng: np.random.Generator) -> tuple[Mat
     rows, labels, images = (column[subset] for column in sample)
     _, by_image = np.unique(images, return_inverse=True)
     offsets = _group_means(rows - _group_means(rows, labels)[labels], by_image)
-    root = np.linalg.qr(offsets, mode="r") / len(offsets) ** 0.5
+    # A few images understate how far the next may lie, so slight differences are magnified.
+    size = float(np.mean(offsets**2)) ** 0.5
+    factor = max(1, _AMPLE_JITTER / max(size, _AMPLE_JITTER / _MOST_MAGNIFIED))
+    root = np.linalg.qr(offsets, mode="r") * (factor / len(offsets) ** 0.5)
     rows += rng.standard_normal((len(rows), len(root)), np.float32) @ root
     return rows, labels
 
