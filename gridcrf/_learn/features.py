@@ -65,7 +65,8 @@ def _derivatives(plane: Plane, step: int) -> _Derivatives:
     rise = padded[after] - padded[before]
     across, down = right - left, rise[:, same]
     sideways, upright = left + right, above + below
-    twist = (rise[:, after] - rise[:, before]) / np.float32(2)
+    twist = rise[:, after] - rise[:, before]
+    twist /= 2
     laplacian = sideways + upright - 4 * plane
     return _Derivatives(
         across, down, _length(across, down), laplacian, _length(sideways - upright, twist)

@@ -28,12 +28,15 @@ class Logistic(NamedTuple):
 
     def expand(self, features: Matrix) -> Matrix:
         """(F, N) to (M, N)."""
-        heights = self.hinges[:, :-1] @ features
+        heights: Matrix = self.hinges[:, :-1] @ features
         heights += self.hinges[:, -1:]
-        return np.maximum(heights, 0, out=heights)
+        np.maximum(heights, 0, out=heights)
+        return heights
 
     def scores(self, features: Matrix, expansion: Matrix) -> Matrix:
-        return self.linear[:, :-1] @ features + self.linear[:, -1:] + self.expanded @ expansion
+        scores: Matrix = self.linear[:, :-1] @ features + self.linear[:, -1:]
+        scores += self.expanded @ expansion
+        return scores
 
     def log_probabilities(self, features: Matrix) -> Matrix:
         """(F, N) to (K, N)."""

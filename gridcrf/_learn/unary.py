@@ -95,7 +95,7 @@ def jittered(sample: Rows, subset: Array, rng: np.random.Generator) -> tuple[Mat
     With few images, a regression would lean on their brightness or focus, which the next image
     will not share. Where the images are alike, there is next to no noise.
     """
-    rows, labels, images = (column[subset] for column in sample)
+    rows, labels, images = sample.features[subset], sample.labels[subset], sample.images[subset]
     _, by_image = np.unique(images, return_inverse=True)
     offsets = _group_means(rows - _group_means(rows, labels)[labels], by_image)
     # A few images understate how far the next may lie, so slight differences are magnified.
