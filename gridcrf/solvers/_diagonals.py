@@ -94,7 +94,8 @@ class Diagonals:
         """
         progress = aligned_zeros((self.strips + 1, 8), np.int64)
         progress[0] = self.places
-        strips, failures = iter(range(self.strips)), []
+        strips = iter(range(self.strips))
+        failures: list[BaseException] = []
 
         def work(worker: int) -> None:
             try:
@@ -111,7 +112,7 @@ class Diagonals:
 @inline
 def wait_for(progress: NDArray[np.int64], strip: int, places: int) -> bool:
     """Whether the strip before has done so many places, or does them in a moment."""
-    for _ in range(_PATIENCE):
+    for _ in range(_PATIENCE):  # noqa: SIM110 (Numba cannot compile a generator here)
         if _load_acquire(progress[strip]) >= places:
             return True
     return False

@@ -8,7 +8,7 @@ on the lattice alone, so the rounding of the flow does not depend on the number 
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -214,20 +214,20 @@ def _tree_of_root(terminal: float) -> int:
 
 
 @inline
-def _neighbour(graph: Graph, p: int, arc: int) -> np.uint32:
+def _neighbour(graph: Graph, p: int, arc: int) -> Any:
     # Unsigned, because Numba tests every signed index for a count from the end.
     return np.uint32(p + graph.steps[np.uint32(arc)])
 
 
 @inline
 def _contains(block: Block, p: int) -> bool:
-    return np.uint32(p - block.start) < np.uint32(block.stop - block.start)
+    return bool(np.uint32(p - block.start) < np.uint32(block.stop - block.start))
 
 
 @inline
 def _room(graph: Graph, tree: int, parent: int, arc: int, child: int) -> float:
     """The capacity that lets `child`, at the end of `arc`, hang from `parent` in `tree`."""
-    return graph.capacity[parent, arc] if tree == SOURCE else graph.capacity[child, arc ^ 1]
+    return float(graph.capacity[parent, arc] if tree == SOURCE else graph.capacity[child, arc ^ 1])
 
 
 @inline

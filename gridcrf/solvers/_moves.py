@@ -27,7 +27,7 @@ class Costs(NamedTuple):
 
 
 @inline
-def unary_cost(costs: Costs, label: int, y: int, x: int) -> float:
+def unary_cost(costs: Costs, label: int | np.uint32, y: int, x: int) -> float:
     return min(np.float64(costs.unary[y, x, label]), _FORBIDDEN)
 
 

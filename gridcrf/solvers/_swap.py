@@ -5,6 +5,7 @@ There are K (K - 1) / 2 swaps, and most involve few pixels, so a swap touches on
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,7 +49,7 @@ def _write_nodes(
             row, column = (y - dy, x - dx) if is_against else (y + dy, x + dx)
             if not (0 <= row < height and 0 <= column < width):
                 continue
-            label = np.int64(labels[row, column])
+            label: Any = np.int64(labels[row, column])
             theirs = pair if label in pair else (label, label)
             if is_against:
                 _, own_gain, _, capacity = edge_as_arcs(costs, (d, row, column), theirs, pair)
