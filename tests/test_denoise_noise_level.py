@@ -82,4 +82,4 @@ def test_the_colour_blotches_of_a_noisy_jpeg_are_removed(sigma):
     clean = np.full((256, 256, 3), (150, 120, 90))
     image = as_jpeg(np.random.default_rng(0).normal(clean, 20), 75)
     before, after = (np.diff(x.astype(float)) for x in (image, gridcrf.denoise(image, sigma)))
-    assert error(after, np.diff(clean)) < 0.6 * error(before, np.diff(clean))
+    assert error(after, np.diff(clean)) < 0.45 * error(before, np.diff(clean))

@@ -96,9 +96,13 @@ def noise_levels(plane: Plane, known: Flags, limits: tuple[float, float]) -> tup
 
 
 def blotch_level(plane: Plane) -> float:
-    """The most noise that the image can have at half or quarter size."""
+    """The most noise that the image can have at half or quarter size.
+
+    JPEG leaves little but the lowest frequencies of colour, so those count as noise too.
+    """
     reduced = _reductions(plane, np.ones(plane.shape, bool), _ENOUGH_BLOCKS)
-    return max((blocks.flattest().level for blocks in reduced), default=0.0)
+    flattest = (blocks.flattest() for blocks in reduced)
+    return max((blocks.level * max(blocks.tilt, 1) ** 0.5 for blocks in flattest), default=0.0)
 
 
 def _smoothed_sigma(plane: Plane, usable: Flags, tilt: float) -> float:
