@@ -3,10 +3,13 @@
 import math
 import numbers
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+Progress = Callable[[int, int], object]
 
 _MEMORY_VARIABLE = "GRIDCRF_MAX_GIB"
 _DEFAULT_GIB = 8.0
@@ -60,6 +63,13 @@ def checked_integer(name: str, value: object, low: int = 0) -> int:
     return int(value)
 
 
+def checked_progress(progress: Progress | None) -> Progress:
+    """The caller's `(done, total)` callable, or one that does nothing."""
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
+    return progress or (lambda done, total: None)
+
+
 def require_memory(size: float, what: str) -> None:
     """Refuse `size` bytes past the limit, before anything is allocated."""
     setting = os.environ.get(_MEMORY_VARIABLE, _DEFAULT_GIB)
@@ -70,5 +80,5 @@ def require_memory(size: float, what: str) -> None:
     if size > limit * 2**30:
         raise ValueError(
             f"{what} needs {size / 2**30:.3g} GiB of memory, and the limit is {limit:g} GiB: use "
-            f"fewer pixels or labels, work in tiles, or raise it by setting {_MEMORY_VARIABLE}"
+            f"fewer labels, work on smaller pieces, or raise it by setting {_MEMORY_VARIABLE}"
         )

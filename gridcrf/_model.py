@@ -277,7 +277,7 @@ def _refuse_negative_infinity(crf: GridCRF) -> None:
     if crf.weights is None or crf.weights.min() >= 0:
         return
     if isinstance(crf.pairwise, DistanceTerm):
-        forbids = np.isinf(crf.pairwise._profile(crf.n_labels)).any()
+        forbids: Any = np.isinf(crf.pairwise._profile(crf.n_labels)).any()
     else:
         forbids = np.isinf(crf.pairwise).any(axis=(-2, -1))
     wrong = (crf.weights < 0) & (np.reshape(forbids, (-1, 1, 1)) if forbids.ndim == 1 else forbids)

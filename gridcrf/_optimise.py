@@ -1,8 +1,6 @@
 """What every `fit` shares: L-BFGS, and a way to show progress."""
 
-import functools
 import sys
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -10,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.optimize
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
+
+from gridcrf._blas import serial_blas
+from gridcrf._checks import Progress, checked_progress
 
 Floats = NDArray[np.float64]
-Progress = Callable[[int, int], None]
 Objective = Callable[[Floats], tuple[float, Floats]]
 
 
@@ -65,38 +64,12 @@ def minimise(
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """A context in which BLAS keeps to one thread: its own would fight ours and reorder sums.
-
-    The limit is the whole process's, so the first thread in sets it and the last one out lifts it.
-    """
-    with _blas_lock:
-        _blas_users.append(
-            _blas_users[0] if _blas_users else _thread_pools().limit(limits=1, user_api="blas")
-        )
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            limit = _blas_users.pop()
-            if not _blas_users:
-                limit.restore_original_limits()
-
-
-_thread_pools = functools.cache(ThreadpoolController)
-_blas_lock = threading.Lock()
-_blas_users: list[Any] = []
-
-
-@contextmanager
 def reporting(title: str, verbose: bool, progress: Progress | None) -> Iterator[Progress]:
     """Yield a `(done, total)` callable that tells `progress`, and draws a bar if `verbose`.
 
     The bar goes to stderr, and only if that is a terminal.
     """
-    if progress is not None and not callable(progress):
-        raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
-    tell = progress or (lambda done, total: None)
+    tell = checked_progress(progress)
     if not (verbose and sys.stderr and sys.stderr.isatty()):
         yield tell
         return

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from gridcrf._blas import serial_blas
 from gridcrf._checks import checked_image
-from gridcrf._engine.threads import _this_thread
+from gridcrf._engine.threads import on_this_thread
 from gridcrf.solvers._protocol import Solver
 
 try:
-    import dask
     import dask.array as da
     from dask.array.overlap import ensure_minimum_chunksize
+    from dask.base import compute
+    from dask.delayed import delayed
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'gridcrf.dask needs the "dask" extra: in a clone of gridcrf, run pip install ".[dask]"'
@@ -208,7 +210,7 @@ def _spread_windows(shape: Sequence[int]) -> list[_Window]:
 
 def _read(arrays: list[da.Array], windows: list[_Window]) -> tuple[list[NDArray[Any]], ...]:
     """The crops of each array."""
-    return tuple(dask.compute(*([array[window] for window in windows] for array in arrays)))
+    return tuple(compute(*([array[window] for window in windows] for array in arrays)))
 
 
 @dataclass(frozen=True)
@@ -223,12 +225,8 @@ class _ChunkTask:
     def __call__(self, block_id: tuple[int, ...], *chunks: NDArray[Any]) -> NDArray[Any]:
         size, origin = chunks[0].shape[:2], (self.tops[block_id[0]], self.lefts[block_id[1]])
         arrays = (c.reshape(size + shape) for c, shape in zip(chunks, self.shapes, strict=True))
-        # Dask runs a task on each core already.
-        _this_thread.is_working = True
-        try:
+        with on_this_thread(), serial_blas():
             return np.atleast_3d(self.work(*arrays, origin=origin))
-        finally:
-            _this_thread.is_working = False
 
 
 def _run(*chunks: NDArray[Any], task: _ChunkTask, block_id: tuple[int, ...]) -> NDArray[Any]:
@@ -259,10 +257,11 @@ def _map_with_halo(
     solved = da.map_blocks(
         _run,
         *padded,
-        task=dask.delayed(task, traverse=False),  # Once in the graph, not in each task.
+        task=delayed(task, traverse=False),  # Once in the graph, not in each task.
         chunks=(*padded[0].chunks[:2], first.shape[2:] if ndim == 3 else (1,)),
         meta=np.empty((0, 0, 0), dtype),
         token=name,
     )
-    result = da.overlap.trim_overlap(solved, depth, "none")
-    return (result if ndim == 3 else result[..., 0]).rechunk(first.chunks[:ndim])
+    trimmed = da.overlap.trim_overlap(solved, depth, "none")
+    result: da.Array = (trimmed if ndim == 3 else trimmed[..., 0]).rechunk(first.chunks[:ndim])
+    return result

@@ -11,7 +11,13 @@ from manual import PAGES, ROOT, examples, run_examples
 PUBLIC_MODULES = ["gridcrf", "gridcrf.solvers", "gridcrf.chain", "gridcrf.dask", "gridcrf_apps"]
 # A module may import from its own layer and from earlier ones.
 LAYERS = [
-    ["gridcrf._checks", "gridcrf._atomic", "gridcrf._engine.jit", "gridcrf._engine.threads"],
+    [
+        "gridcrf._checks",
+        "gridcrf._atomic",
+        "gridcrf._regions",
+        "gridcrf._engine.jit",
+        "gridcrf._engine.threads",
+    ],
     ["gridcrf._model", "gridcrf._pairwise"],
     ["gridcrf._engine"],
     ["gridcrf.solvers"],
@@ -22,7 +28,7 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len(run_examples(page)) > 2

@@ -13,8 +13,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridcrf import solve
+from gridcrf._blas import serial_blas
 from gridcrf._engine.threads import parallel_map
-from gridcrf._optimise import serial_blas
 from models import random_model
 
 PRELUDE = """

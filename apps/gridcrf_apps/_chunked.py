@@ -38,10 +38,8 @@ def denoise_in_chunks(
     check_room(job.target, pages)
     missing = _missing_pixels(mask, pages) if mask else None
     with scheduling(scheduler, job.source.name) as run:
-        cleaned = [
-            replace(page, pixels=gridcrf.dask.denoise(page.pixels, mask=missing, **settings))
-            for page in pages
-        ]
+        lazy: list[Any] = [gridcrf.dask.denoise(p.pixels, mask=missing, **settings) for p in pages]
+        cleaned = [replace(page, pixels=pixels) for page, pixels in zip(pages, lazy, strict=True)]
         notes = save_pages(job.target, cleaned, run)
     _finish(job.target, cleaned, notes)
 

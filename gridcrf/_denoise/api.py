@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import require_memory
+from gridcrf._checks import checked_progress, require_memory
 from gridcrf._denoise.arguments import checked_options, checked_pixels
 from gridcrf._denoise.levels import Extent
 from gridcrf._denoise.noise import PhotonNoise
@@ -133,8 +133,7 @@ def restore(
     pixels = checked_pixels(image, mask)
     _check_size(pixels.image, uncertainty)
     options = checked_options(sigma, noise, solver, model, strength, seed)
-    if progress is not None and not callable(progress):
-        raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
+    progress = checked_progress(progress)
     if uncertainty and not options.field.inference.has_marginals:
         name = solver if isinstance(solver, str) else type(solver).__name__
         raise ValueError(

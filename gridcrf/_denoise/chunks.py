@@ -49,20 +49,15 @@ def plan_denoising(
     model: str = "learned",
     strength: float = 1.0,
     seed: int = 0,
-    extremes: tuple[ArrayLike, ArrayLike] | None = None,
     has_gaps: bool = False,
 ) -> ChunkPlan:
     """Estimate what all chunks share, from the image's `sample_windows` and those of its mask.
 
-    `extremes` are the whole image's least and greatest known values, if they are at hand.
     `has_gaps` says that pixels outside the crops may be missing.
     """
     options = checked_options(sigma, noise, solver, model, strength, seed)
     sample = mosaic([checked_pixels(x, masks[i] if masks else None) for i, x in enumerate(crops)])
     extent = Extent.of(sample)
-    if extremes is not None:
-        low, high = (np.broadcast_to(np.asarray(end, float), extent.low.shape) for end in extremes)
-        extent = Extent(low, high, extent.has_only(low, high), extent.has_gaps)
     return ChunkPlan(
         make_plan(sample, extent._replace(has_gaps=has_gaps or extent.has_gaps), options)
     )

@@ -1,7 +1,6 @@
 """A whole image in overlapping tiles, a few at a time, so that memory does not grow with it."""
 
 from collections.abc import Callable
-from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.tile import denoise_tile
 from gridcrf._engine.threads import parallel_map, thread_count
+from gridcrf._regions import Region, grown, tiles, whole, within
 
 _MOST_AT_ONCE = 6
 _TILE_VALUES = 1 << 21
@@ -29,26 +29,23 @@ def denoise_in_tiles(
 ) -> tuple[NDArray[Any], Plane | None]:
     """The result and its standard deviation, for an image or for its part from `origin` on."""
     backdrops = _backdrops(plan, pixels, origin)
-    height, width, channels = shape = pixels.image.shape
+    shape = pixels.image.shape
+    image = whole(shape[:2])
     result = np.empty(shape, pixels.image.dtype)
     std = np.empty(shape, np.float32) if uncertainty else None
 
-    def work(core: tuple[slice, slice]) -> None:
-        rows, columns = (slice(max(s.start - plan.halo, 0), s.stop + plan.halo) for s in core)
-        corner = origin[0] + rows.start, origin[1] + columns.start
-        tile, variance = denoise_tile(plan, pixels.part((rows, columns)), corner, backdrops)
-        kept = tuple(
-            slice(inner.start - outer.start, inner.stop - outer.start)
-            for inner, outer in zip(core, (rows, columns), strict=True)
-        )
+    def work(core: Region) -> None:
+        outer = grown(core, plan.halo, image)
+        corner = origin[0] + outer[0].start, origin[1] + outer[1].start
+        tile, variance = denoise_tile(plan, pixels.part(outer), corner, backdrops)
+        kept = within(outer, core)
         result[core] = tile[kept]
         if std is not None:
             with np.errstate(over="ignore"):
                 std[core] = np.sqrt(variance[kept]) * plan.levels.unit.ravel()
 
-    side = min(plan.options.field.tile_side, int((_TILE_VALUES / channels) ** 0.5))
-    side = max(side, _SMALLEST_SIDE)
-    cores = list(product(_cuts(height, side), _cuts(width, side)))
+    side = min(plan.options.field.tile_side, int((_TILE_VALUES / shape[2]) ** 0.5))
+    cores = tiles(image, max(side, _SMALLEST_SIDE))
     at_once = min(thread_count(), _MOST_AT_ONCE)
     for done in range(0, len(cores), at_once):
         if progress:
@@ -72,8 +69,3 @@ def _backdrops(plan: Plan, pixels: Pixels, origin: tuple[int, int]) -> list[Back
         sums.append([list(map(cell_sums, part)) for part in parts])
     backdrops = map(Backdrop.of, *np.concatenate(sums, axis=2))
     return [each._replace(origin=(origin[0] + top, origin[1] + left)) for each in backdrops]
-
-
-def _cuts(length: int, longest: int) -> list[slice]:
-    count = -(-length // longest)
-    return [slice(*ends) for ends in pairwise(length * i // count for i in range(count + 1))]

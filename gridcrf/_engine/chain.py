@@ -120,7 +120,7 @@ def backward(chain: Chain, filtered: Filtered, edges: Floats) -> Floats:
 
 
 @kernel
-def _load_potentials(chain: Chain, step: int, transpose: bool, potentials: Floats) -> float:
+def _load_potentials(chain: Chain, step: int, transpose: np.bool_, potentials: Floats) -> float:
     """Fill `potentials` with exp(least - costs) for the edge into `step`, and return `least`."""
     index, weight = edge_into(chain, step)
     n_labels, least = len(potentials), np.inf
@@ -291,7 +291,7 @@ def _backward(
 
 
 @kernel
-def _move_pairs(pairs: Floats, edges: Floats, slot: int) -> None:
+def _move_pairs(pairs: Floats, edges: Floats, slot: int | np.intp) -> None:
     for i in range(len(pairs)):
         for j in range(len(pairs)):
             edges[slot, i, j] += pairs[j, i]

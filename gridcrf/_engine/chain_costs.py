@@ -36,7 +36,7 @@ class Scratch(NamedTuple):
 def as_chain(unary: NDArray[Any], tables: NDArray[Any], weights: NDArray[Any] | None) -> Chain:
     """Bring validated costs to the one array type that the kernels are compiled for."""
     arrays = unary, tables, np.ones(1) if weights is None else weights
-    return Chain(*(np.require(array, np.float64, "CWE") for array in arrays))
+    return Chain(*(np.require(array, np.float64, ("C", "W", "E")) for array in arrays))
 
 
 def spans(chain: Chain) -> list[tuple[int, int]]:

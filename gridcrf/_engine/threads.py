@@ -6,7 +6,8 @@ threading layers either abort when two Python threads call in, or die in a forke
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from queue import SimpleQueue
 from typing import Generic, TypeVar
@@ -45,6 +46,17 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     job = _Job(function, items)
     _pool.offer(job.work, helpers)
     return job.finish()
+
+
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Keep `parallel_map` serial, where the caller has a task on each core already."""
+    before = getattr(_this_thread, "is_working", False)
+    try:
+        _this_thread.is_working = True
+        yield
+    finally:
+        _this_thread.is_working = before
 
 
 class _Job(Generic[Item, Result]):

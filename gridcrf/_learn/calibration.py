@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
+from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.cascade import tempered
 from gridcrf._learn.field import Example, Field
 from gridcrf._learn.inputs import Array
 from gridcrf._model import GridCRF
-from gridcrf._optimise import Floats, Progress
+from gridcrf._optimise import Floats
 from gridcrf._solve import Solution
 
 _TRIALS = 24

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf._checks import require_memory
+from gridcrf._blas import serial_blas
+from gridcrf._checks import Progress, require_memory
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.blur import Plane
+from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.describing import TILE, View, view_of
 from gridcrf._learn.features import REACH
@@ -20,19 +22,8 @@ from gridcrf._learn.field import Field, Patch
 from gridcrf._learn.inputs import Array, Features, Source, checked_source
 from gridcrf._learn.sampling import check_feature_count
 from gridcrf._learn.unary import Unary
-from gridcrf._learn.windows import (
-    Region,
-    enlarged,
-    grown,
-    pooled,
-    shape_of,
-    squares,
-    tiles,
-    whole,
-    within,
-)
 from gridcrf._model import GridCRF
-from gridcrf._optimise import Progress, serial_blas
+from gridcrf._regions import Region, grown, shape_of, squares, tiles, whole, within
 from gridcrf._solve import Solution, solve
 from gridcrf.solvers._protocol import Solver
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from gridcrf._contrast import contrast_weights
 from gridcrf._learn.blur import Plane, blur
+from gridcrf._learn.cells import pooled
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.features import REACH, multiscale_features
 from gridcrf._learn.inputs import Array, Source
-from gridcrf._learn.windows import Region, Shape, grown, pooled, whole, within
+from gridcrf._regions import Region, Shape, grown, whole, within
 
 TILE = 640  # The side of the largest piece whose features are held at once.
 

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import Progress
 from gridcrf._learn.blur import Plane
 from gridcrf._learn.cascade import context
+from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.describing import View
 from gridcrf._learn.field import Example, Field, Patch
 from gridcrf._learn.inputs import Array, Labelled, class_indices
 from gridcrf._learn.sampling import Sample, Site, Survey, fold_of, open_image
 from gridcrf._learn.unary import Unary
-from gridcrf._learn.windows import Region, enlarged, pooled, shape_of, within
-from gridcrf._optimise import Progress
+from gridcrf._regions import Region, shape_of, within
 
 _MOST_TILES, _MOST_PIXELS = 256, 4_000_000
 _CROP = 40

@@ -13,7 +13,7 @@ import numpy as np
 
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.blur import Plane, blur
-from gridcrf._learn.windows import Region
+from gridcrf._regions import Region
 
 REACH = 130  # The farthest pixel that a feature sees: 126 by blurring, and 4 by a derivative.
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.objectives import Objective
 from gridcrf._model import GridCRF
-from gridcrf._optimise import Floats, Progress, minimise
+from gridcrf._optimise import Floats, minimise
 
 DIRECTIONS = 2
 

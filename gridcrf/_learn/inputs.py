@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_image, real_array
-from gridcrf._learn.windows import Shape
+from gridcrf._regions import Shape
 
 Array: TypeAlias = NDArray[Any]
 Features: TypeAlias = str | Callable[[Any], ArrayLike]

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
-from gridcrf._optimise import Floats, Progress, minimise
+from gridcrf._optimise import Floats, minimise
 
 Matrix = NDArray[np.float32]
 

@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._checks import require_memory
+from gridcrf._checks import Progress, require_memory
 from gridcrf._contrast import squared_differences
 from gridcrf._learn.colours import Colours, ColourSurvey
 from gridcrf._learn.describing import TILE, View, view_of
 from gridcrf._learn.inputs import Array, Labelled, class_indices
 from gridcrf._learn.logistic import Matrix
 from gridcrf._learn.unary import Rows
-from gridcrf._learn.windows import Region, Shape, tiles, whole
-from gridcrf._optimise import Progress
+from gridcrf._regions import Region, Shape, tiles, whole
 
 MOST_CLASSES = 256
 

@@ -6,14 +6,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from gridcrf._checks import checked_integer, checked_number
+from gridcrf._blas import serial_blas
+from gridcrf._checks import Progress, checked_integer, checked_number
 from gridcrf._learn.cascade import Plan
 from gridcrf._learn.inputs import Array, Features, Labelled, check_features, is_many
 from gridcrf._learn.objectives import OBJECTIVES
 from gridcrf._learn.scores import Tally
 from gridcrf._learn.storage import from_state, to_state
 from gridcrf._learn.training import Settings, train
-from gridcrf._optimise import Progress, reporting, serial_blas
+from gridcrf._optimise import reporting
 from gridcrf._saved import Saveable, Stored, cannot_store
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import checked_solver

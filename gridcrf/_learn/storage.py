@@ -12,7 +12,7 @@ from gridcrf._learn.field import DIRECTIONS, Field
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Logistic
 from gridcrf._learn.unary import Unary
-from gridcrf._learn.windows import whole
+from gridcrf._regions import whole
 from gridcrf._saved import Stored, cannot_store
 
 _TINY = float(np.finfo(np.float32).smallest_subnormal)

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import Progress
 from gridcrf._learn.calibration import Trials
 from gridcrf._learn.cascade import Cascade, solve_coarse, solve_fine
 from gridcrf._learn.describing import COARSE_AFFINITIES, FINE_AFFINITIES
@@ -13,7 +14,6 @@ from gridcrf._learn.inputs import Array, Labelled
 from gridcrf._learn.objectives import Objective, likelihood
 from gridcrf._learn.sampling import Sample, chosen_ranks, draw, survey
 from gridcrf._learn.unary import Unary, fit_classifiers, fit_regressions, standardise
-from gridcrf._optimise import Progress
 
 _REGRESSION_FOLDS, _CLASSIFIER_FOLDS = 4, 2
 _LARGEST_HELD_OUT_SHARE = 0.7

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from sklearn.base import clone
 
+from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.blur import Plane
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Matrix, averaged, fit_logistic, log_softmax, untrained
-from gridcrf._optimise import Progress
 
 _HINGES = 32  # for each fold's regression
 _AMPLE_JITTER = 0.5  # standard deviations

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import real_array
-from gridcrf._segment.planes import Labels, Planes, Shape, Window, cell_of
+from gridcrf._regions import Region, Shape
+from gridcrf._segment.planes import Labels, Planes, cell_of
 
 MOST_CLASSES = 1024
 
@@ -65,7 +66,7 @@ class Marks(NamedTuple):
         bottom, right = map(cell_of, (self.box.bottom - 1, self.box.right - 1), self.shape, shape)
         return Box(top, left, bottom + 1, right + 1)
 
-    def within(self, window: Window) -> "Marks":
+    def within(self, window: Region) -> "Marks":
         """The marks of a part of the image."""
         start = np.array([side.start for side in window])
         shape = tuple(side.stop - side.start for side in window)

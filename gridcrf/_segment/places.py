@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.threads import parallel_map, row_bands
-from gridcrf._segment.planes import Labels, Planes, Shape, Window
+from gridcrf._regions import Region, Shape
+from gridcrf._segment.planes import Labels, Planes
 
 
 class Places(NamedTuple):
@@ -21,10 +22,10 @@ class Places(NamedTuple):
         """Pixels and cells that cover the same picture."""
         return cls(*((np.arange(n) + 0.5) * m / n for n, m in zip(shape, cells, strict=True)))
 
-    def within(self, window: Window) -> "Places":
+    def within(self, window: Region) -> "Places":
         return Places(self.rows[window[0]], self.columns[window[1]])
 
-    def cropped(self) -> tuple["Places", Window]:
+    def cropped(self) -> tuple["Places", Region]:
         """The window of cells that interpolation reads, and the places on that window."""
         window = tuple(slice(max(int(side[0]) - 1, 0), int(side[-1]) + 2) for side in self)
         return Places(self.rows - window[0].start, self.columns - window[1].start), window

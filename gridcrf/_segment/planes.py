@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._regions import Region, Shape
+
 Planes = NDArray[np.float32]
 Labels = NDArray[np.integer[Any]]
-Shape = tuple[int, ...]
-Window = tuple[slice, ...]
 
-EVERYWHERE: Window = (slice(None), slice(None))
+EVERYWHERE: Region = (slice(None), slice(None))
 
 _LARGEST_COST = 50  # exp(-50) is nothing, and still a normal float32.
 

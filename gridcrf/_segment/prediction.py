@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_number, real_array
+from gridcrf._regions import Region, Shape
 from gridcrf._segment.marks import MOST_CLASSES, whole_numbers
 from gridcrf._segment.places import Places
-from gridcrf._segment.planes import Labels, Planes, Shape, Window, softmin
+from gridcrf._segment.planes import Labels, Planes, softmin
 
 _OVERSHOOT = 0.05  # Resizing and rounding leave probabilities a little outside 0 to 1.
 _LARGEST_LOGIT = 1e30
@@ -147,7 +148,7 @@ class Form(NamedTuple):
         planes /= np.maximum(planes.sum(axis=0), 1e-30)
         return planes
 
-    def read(self, values: NDArray[Any], shape: Shape, window: Window) -> Planes:
+    def read(self, values: NDArray[Any], shape: Shape, window: Region) -> Planes:
         """The probabilities in a window on an image of some shape, to which the map is resized."""
         if values.shape[:2] == shape:
             planes = self.planes(values[window])

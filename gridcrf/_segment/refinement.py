@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._contrast import contrast_scale
+from gridcrf._regions import Region, Shape
 from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
 from gridcrf._segment.constants import REFINE, Blend, RefineConstants
 from gridcrf._segment.measures import breadth, doubt_and_speckle
 from gridcrf._segment.places import Places
-from gridcrf._segment.planes import Labels, Planes, Shape, Window, channels_last, softmin
+from gridcrf._segment.planes import Labels, Planes, channels_last, softmin
 from gridcrf._segment.potts import (
     Settings,
     SolverChoice,
@@ -150,7 +151,7 @@ class Refinement:
             on_nodes.within(voters),
         )
 
-        def work(window: Window) -> tuple[Labels, Planes]:
+        def work(window: Region) -> tuple[Labels, Planes]:
             colours, costs = self.space.planes(pixels[window]), self._costs(values, shape, window)
             costs += on_nodes.within(window).look_up(tables, self.palette.nearest(colours))
             weights = edge_weights(colours, self.contrast, self.edge_floor)
@@ -162,7 +163,7 @@ class Refinement:
         labels, probabilities = in_tiles(work, shape, self.classes, side)
         return Segmentation(labels, self.classes, probabilities)
 
-    def _costs(self, values: NDArray[Any], shape: Shape, window: Window) -> Planes:
+    def _costs(self, values: NDArray[Any], shape: Shape, window: Region) -> Planes:
         planes = self.form.read(values, shape, window)
         planes += self.floor
         return np.negative(np.log(planes, out=planes), out=planes)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from gridcrf._contrast import contrast_scale
 from gridcrf._model import GridCRF
+from gridcrf._regions import Region, Shape
 from gridcrf._segment.cells import Cells
 from gridcrf._segment.colours import ColourSpace, Palette, checked_pixels
 from gridcrf._segment.constants import SEGMENT, SegmentConstants
@@ -22,8 +23,6 @@ from gridcrf._segment.places import Places
 from gridcrf._segment.planes import (
     Labels,
     Planes,
-    Shape,
-    Window,
     blurred,
     channels_last,
     one_hot,
@@ -166,7 +165,7 @@ class Scene:
         on_preview = Places.spanning(self.shape, self.preview_shape)
         on_nodes = Places.spanning(self.shape, self._nodes)
 
-        def work(window: Window) -> tuple[Labels, Planes]:
+        def work(window: Region) -> tuple[Labels, Planes]:
             places, stroked = on_preview.within(window), marks.within(window)
             labels = places.nearest(preview)
             counts = stroked.counts(labels.shape)

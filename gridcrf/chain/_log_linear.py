@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from gridcrf._checks import checked_integer, checked_number, require_memory
+from gridcrf._checks import Progress, checked_integer, checked_number, require_memory
 from gridcrf._engine.chain_costs import Chain, Labels
 from gridcrf._engine.chain_rows import Floats
-from gridcrf._optimise import Progress, minimise, reporting
+from gridcrf._optimise import minimise, reporting
 from gridcrf._saved import Stored, cannot_store
 from gridcrf.chain._base import ChainModel, Sequences
 from gridcrf.chain._designs import design_for

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridcrf import GridCRF, UnsupportedModelError, solve
 from gridcrf._atomic import atomic_write
-from gridcrf._checks import checked_image
+from gridcrf._checks import checked_image, checked_progress
 from gridcrf_apps._compare.runs import Choices, Run, named_solvers, run_solver
 from gridcrf_apps._compare.scores import Judge
 from gridcrf_apps._compare.tables import summary, traces_as_csv
@@ -113,8 +113,7 @@ def compare(
     """
     if not isinstance(crf, GridCRF):
         raise TypeError(f"crf must be a GridCRF, got {type(crf).__name__}")
-    if progress is not None and not callable(progress):
-        raise TypeError(f"progress must be a callable (done, total), got {type(progress).__name__}")
+    progress = checked_progress(progress)
     named, judge = named_solvers(solvers), Judge.of(crf, truth, levels)
     settings = {"max_iter": max_iter, "tol": tol, "init": init, "seed": seed}
     runs, skipped = {}, {}
@@ -123,8 +122,7 @@ def compare(
             runs[name] = run_solver(crf, solver, judge, settings)
         except UnsupportedModelError as error:
             skipped[name] = str(error)
-        if progress:
-            progress(done, len(named))
+        progress(done, len(named))
     if not runs:
         raise UnsupportedModelError("; ".join(skipped.values()))
 

@@ -105,8 +105,8 @@ def _zarr_pages(path: Path) -> list[Picture]:
     own_axes = 2 if len(shape) == 2 or is_stack(shape[-3:]) else 3
     leading, stored = shape[:-own_axes], (array.shards or array.chunks)[-own_axes:]
     settings = {"attributes": dict(array.attrs), "zarr_format": array.metadata.zarr_format}
-    if names := getattr(array.metadata, "dimension_names", None):
-        settings["dimension_names"] = names
+    if axes := getattr(array.metadata, "dimension_names", None):
+        settings["dimension_names"] = axes
     return [
         Picture(
             _chunked(_ZarrPage(array, index, shape[-own_axes:], dtype), stored),
@@ -198,13 +198,13 @@ def save_pages(path: Path, pages: list[Picture], run: Run) -> list[str]:
         return write_pages(path, list(map(Picture.with_samples, pages, (s[...] for s in stores))))
 
 
-def _store(path: Path, samples: da.Array, side: int, run: Run, **settings: Any) -> Any:
+def _store(path: Path, samples: Any, side: int, run: Run, **settings: Any) -> Any:
     stored = tuple(min(size, side) for size in samples.chunksize)
     # A task writes whole stored chunks, so that no two need a lock.
     written = tuple(
         n * math.ceil(size / n) for n, size in zip(stored, samples.chunksize, strict=True)
     )
-    array = zarr.create_array(
+    array: Any = zarr.create_array(
         path,
         shape=samples.shape,
         dtype=samples.dtype,

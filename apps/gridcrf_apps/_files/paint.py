@@ -174,7 +174,8 @@ def _alike(vectors: Pixels, paint: Pixels, faintest: float = _FAINTEST_SHARE) ->
     share = vectors @ paint / (paint @ paint)
     aside = np.linalg.norm(vectors - share[:, None] * paint, axis=1)
     alike: Pixels = aside <= _HUE_TOLERANCE * np.linalg.norm(vectors, axis=1)
-    return alike & (share > faintest) & (share < 1 / _FAINTEST_SHARE)
+    alike &= (share > faintest) & (share < 1 / _FAINTEST_SHARE)
+    return alike
 
 
 def _saturated(colour: Pixels) -> Pixels:

@@ -1,15 +1,9 @@
-"""Rectangles of an image: tiles, their surroundings, and the cells of a coarser lattice."""
+"""Rectangles of an image: tiles, and the surroundings that a tile is solved with."""
 
 from itertools import pairwise, product
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 Region = tuple[slice, ...]
 Shape = tuple[int, ...]
-
-CELL = 8  # The side of a cell, in pixels.
 
 
 def whole(shape: Shape, origin: Shape = (0, 0)) -> Region:
@@ -56,29 +50,3 @@ def within(outer: Region, region: Region) -> Region:
         slice(span.start - around.start, span.stop - around.start)
         for span, around in zip(region, outer, strict=True)
     )
-
-
-def pooled(planes: NDArray[Any], place: Region) -> NDArray[np.float32]:
-    """The mean over each cell of (N, h, w) planes that lie at `place` in their image.
-
-    Cells are aligned to the image, so overlapping tiles agree on them.
-    """
-    margins = [(span.start % CELL, -span.stop % CELL) for span in place]
-    padded = np.pad(planes, [(0, 0), *margins], "edge")
-    rows = padded.reshape(len(planes), -1, CELL, padded.shape[2]).sum(axis=2, dtype=np.float32)
-    shares = np.full(CELL, CELL**-2, np.float32)
-    means: NDArray[np.float32] = rows.reshape(*rows.shape[:2], -1, CELL) @ shares
-    return means
-
-
-def enlarged(cells: NDArray[np.float32], place: Region, part: Region) -> NDArray[np.float32]:
-    """Interpolate what was pooled at `place` back to the pixels of a `part` of that place."""
-    for axis in (2, 1):
-        span, first_cell = part[axis - 1], place[axis - 1].start // CELL
-        position = (np.arange(span.start, span.stop) + 0.5) / CELL - 0.5 - first_cell
-        before, share = np.divmod(np.maximum(position, 0), 1)
-        near, far = (cells.take(before.astype(int) + step, axis, mode="clip") for step in (0, 1))
-        far -= near
-        far *= share.astype(np.float32).reshape((-1, 1) if axis == 1 else -1)
-        cells = np.add(near, far, out=near)
-    return cells
