@@ -63,7 +63,8 @@ def quality(data: Path) -> None:
         for name, folder in MARKS.items():
             photos = list(grabcut_photos(data, folder))
             yield row(f"GrabCut, {name}", photos)
-            yield row("the same, report half", photos[1::2])
+            if folder:
+                yield row("the same, photos left out of tuning", photos[1::2])
         yield row("MSRC, box", list(with_boxes(msrc_photos(data, "report"))))
         strokes = list(with_straight_strokes(msrc_photos(data, "report")))
         yield row("MSRC, strokes of 2 or more classes", strokes, compared=False)

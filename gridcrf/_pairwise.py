@@ -23,12 +23,12 @@ class DistanceTerm(ABC):
         shape = np.minimum(np.arange(n_labels, dtype=np.float64) ** power, cap)
         # An infinite scale forbids a change of label, and leaves equal labels free.
         with np.errstate(over="ignore"):
-            return np.asarray(np.multiply(scale, shape, out=shape, where=shape > 0))
+            return np.multiply(scale, shape, out=shape, where=shape > 0)
 
     def table(self, n_labels: int) -> NDArray[np.float64]:
         """The same term as a (K, K) table of costs."""
         labels = np.arange(n_labels)
-        return self._profile(n_labels)[abs(labels[:, None] - labels)]
+        return np.asarray(self._profile(n_labels)[abs(labels[:, None] - labels)])
 
 
 @dataclass(frozen=True)

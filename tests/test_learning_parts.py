@@ -8,8 +8,9 @@ from scipy import ndimage, special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import jaccard_score
 
-from gridcrf._learn import logistic, windows
+from gridcrf._learn import logistic
 from gridcrf._learn.blur import blur
+from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.colours import ColourSurvey
 from gridcrf._learn.features import REACH, multiscale_features
 from gridcrf._learn.field import Field, Patch, fit_pairwise, mean_loss, potts_field
@@ -151,9 +152,9 @@ def test_features_see_no_farther_than_their_reach_and_ignore_mirroring(rng):
 def test_cells_are_aligned_to_the_image_and_interpolate_a_ramp():
     place, part = np.s_[3:45, 13:70], np.s_[12:36, 20:60]
     ramp = np.float32(np.mgrid[:48, :72])
-    cells = windows.pooled(ramp[:, *place], place)
+    cells = pooled(ramp[:, *place], place)
     assert cells[:, 1, 1].tolist() == [11.5, 19.5]
-    np.testing.assert_allclose(windows.enlarged(cells, place, part), ramp[:, *part], atol=1e-4)
+    np.testing.assert_allclose(enlarged(cells, place, part), ramp[:, *part], atol=1e-4)
 
 
 def test_components_are_uncorrelated_over_the_training_set(rng):

@@ -95,6 +95,15 @@ def test_a_box_may_reach_past_the_image(box):
     assert overlap(gridcrf.segment(PHOTO, box=box).labels, DISC) > 0.95
 
 
+def test_background_that_only_the_frame_reaches_is_not_the_object():
+    arch = np.zeros((90, 120), bool)
+    arch[20:, 20:100], arch[40:, 35:85] = True, False
+    ground = np.random.default_rng(0).normal(0, 8, (*arch.shape, 3))
+    ground[40:, 35:85] += (0, 4, 0)  # in the arch's shade
+    photo = np.where(arch[..., None], (190, 80, 60), (70, 110, 150)) + ground
+    assert overlap(gridcrf.segment(photo, box=(10, 10, 90, 110)).labels, arch) > 0.95
+
+
 def test_nothing_outside_a_box_is_the_object_unless_stroked():
     marks = np.zeros(DISC.shape, np.uint8)
     marks[30, 50] = 1

@@ -7,7 +7,6 @@ Sapiro 2007; Price, Morse and Cohen 2010).
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridcrf._contrast import EDGE_LENGTHS, contrast_scale, squared_differences
 from gridcrf._engine.threads import parallel_map
@@ -57,45 +56,70 @@ class Cells:
 
     def label(self, marks: Marks, strength: float) -> tuple[Labels, Planes]:
         """Each cell's label and margins, after some rounds of cutting and refitting colours."""
+        weights = strength * self.constants.smoothness * self.weights
+        labels, costs = (self._from_box if marks.box else self._from_strokes)(marks, weights)
+        return labels, margins(costs, weights, labels, self.constants.patch)
+
+    def _from_strokes(self, marks: Marks, weights: Planes) -> tuple[Labels, Planes]:
         constants, stroked = self.constants, marks.counts(self.shape)
-        known, undecided = shares(stroked), np.ones(self.shape, np.float32)
-        examples = known
-        if marks.box:
-            if not stroked[1].any():  # The box is the whole image: trust its rim.
-                rim = np.pad(np.zeros(self.shape, np.bool_)[1:-1, 1:-1], 1, constant_values=True)
-                stroked[1] = rim[: self.shape[0], : self.shape[1]] & ~stroked.any(axis=0)
-            # The background inside the box is most like the background just outside it.
-            outside = marks.box_on(self.shape).distance(self.shape)
-            known = shares(stroked * np.asarray(np.exp(-outside / _AROUND_BOX) + 0.02, np.float32))
-            undecided[outside > 0] = 0
-            examples = known.copy()
-            examples[0] += undecided / undecided.sum()
-        weights, labels = strength * constants.smoothness * self.weights, None
-        for _ in range(_BOX_ROUNDS if marks.box else _STROKE_ROUNDS):
-            costs = self._costs(examples, stroked > 0, marks)
-            crf = potts_model(obeying(costs, stroked), weights)
-            labels = minimise(crf, None, labels, seed=0).labels
-            examples = known + shares(undecided * one_hot(labels, len(stroked)))
+        examples = known = shares(stroked)
+        labels = None
+        for _ in range(_STROKE_ROUNDS):
+            colour, belonging = self._colour_costs(examples)
+            costs = constants.colour * colour + self._stroke_costs(stroked, belonging, np.inf)
+            labels = _cut(obeying(costs, stroked), weights, labels)
+            examples = known + shares(one_hot(labels, len(stroked)))
         assert labels is not None
-        return labels, margins(costs, weights, labels, constants.patch)
+        return labels, costs
 
-    def _costs(self, examples: Planes, seeds: NDArray[np.bool_], marks: Marks) -> Planes:
-        constants = self.constants
-        by_entry = self.palette.costs(self.index, examples, constants.unseen)
-        belonging = softmin(by_entry).take(self.index, axis=1)
+    def _from_box(self, marks: Marks, weights: Planes) -> tuple[Labels, Planes]:
+        """The object is first whatever the background cannot reach. Then colour takes over."""
+        constants, box = self.constants, marks.box_on(self.shape)
+        stroked, given = marks._replace(box=None).counts(self.shape), marks.counts(self.shape)
+        rim = np.ones(self.shape, np.bool_)
+        rim[1:-1, 1:-1] = False
+        if not given[1].any():  # The box is the whole image: trust its rim.
+            given[1] = rim & ~given.any(axis=0)
+        # The background inside the box is most like the background just outside it.
+        outside = box.distance(self.shape)
+        known = shares(given * np.asarray(np.exp(-outside / _AROUND_BOX) + 0.02, np.float32))
+        found, labels = np.zeros_like(known), None
+        found[0] = outside == 0
+        for pull in constants.box_pull * np.geomspace(1, constants.box_fade, _BOX_ROUNDS):
+            colour, belonging = self._colour_costs(known + shares(found))
+            costs = constants.box_colour * colour
+            if stroked.any():
+                costs += self._stroke_costs(stroked, belonging, constants.box_stroke_reach)
+            # Where the box meets the frame, the background comes in from beyond the picture.
+            seeds = given[1] + (rim & (belonging[1] > constants.box_rim))
+            distance = self._distance(seeds, belonging[1], constants.box_step_change)
+            depth = np.quantile(distance[box.inside], 0.9) + 1e-6
+            costs[1] += pull * np.log((distance + _NEAR) / (constants.box_depth * depth + _NEAR))
+            labels = _cut(obeying(costs, given), weights, labels)
+            found = one_hot(labels, len(known)) * (outside == 0)
+            # Background that was taken for the object must not teach it its colours.
+            found[0] *= np.minimum(distance / depth, 1)
+        assert labels is not None
+        return labels, costs
 
-        def distance_from_strokes(k: int) -> Planes:
-            change = np.sqrt(squared_differences(belonging[k, :, :, None], 8))
-            trespass = constants.step_trespass * np.square(1 - belonging[k]) * EDGE_LENGTHS
-            steps = self.steps + trespass + constants.step_change * change
-            return geodesic_distance(seeds[k], steps)
+    def _colour_costs(self, examples: Planes) -> tuple[Planes, Planes]:
+        """Each class's cost at each cell, and its probability there by colour alone."""
+        by_entry = self.palette.costs(self.index, examples, self.constants.unseen)
+        return by_entry.take(self.index, axis=1), softmin(by_entry).take(self.index, axis=1)
 
-        distances = np.array(parallel_map(distance_from_strokes, range(len(seeds))))
-        colour = constants.box_colour if marks.box else constants.colour
-        if marks.box:
-            # The object is somewhere in the box, wherever the background has far to go.
-            depth = np.quantile(distances[1][marks.box_on(self.shape).inside], 0.9)
-            np.minimum(distances[0], constants.box_distance * depth, out=distances[0])
-        costs = np.asarray(constants.distance * np.log(distances + _NEAR), np.float32)
-        costs += colour * by_entry.take(self.index, axis=1)
-        return costs
+    def _stroke_costs(self, stroked: Planes, belonging: Planes, reach: float) -> Planes:
+        def distance(k: int) -> Planes:
+            return self._distance(stroked[k], belonging[k], self.constants.step_change)
+
+        distances = np.minimum(parallel_map(distance, range(len(stroked))), np.float32(reach))
+        return np.asarray(self.constants.distance * np.log(distances + _NEAR), np.float32)
+
+    def _distance(self, seeds: Planes, belonging: Planes, step_change: float) -> Planes:
+        change = np.sqrt(squared_differences(belonging[..., None], 8))
+        trespass = self.constants.step_trespass * np.square(1 - belonging) * EDGE_LENGTHS
+        steps = np.asarray(self.steps + trespass + step_change * change, np.float32)
+        return geodesic_distance(seeds > 0, steps)
+
+
+def _cut(costs: Planes, weights: Planes, start: Labels | None) -> Labels:
+    return minimise(potts_model(costs, weights), None, start, seed=0).labels
