@@ -9,8 +9,8 @@ import numpy as np
 import scipy.optimize
 from numpy.typing import NDArray
 
-from gridcrf._blas import serial_blas
 from gridcrf._checks import Progress, checked_progress
+from gridcrf._process import serial_blas
 
 Floats = NDArray[np.float64]
 Objective = Callable[[Floats], tuple[float, Floats]]

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gridcrf._blas import serial_blas
 from gridcrf._checks import checked_image
 from gridcrf._engine.threads import on_this_thread
+from gridcrf._process import recycling_memory, serial_blas
 from gridcrf.solvers._protocol import Solver
 
 try:
@@ -225,7 +225,7 @@ class _ChunkTask:
     def __call__(self, block_id: tuple[int, ...], *chunks: NDArray[Any]) -> NDArray[Any]:
         size, origin = chunks[0].shape[:2], (self.tops[block_id[0]], self.lefts[block_id[1]])
         arrays = (c.reshape(size + shape) for c, shape in zip(chunks, self.shapes, strict=True))
-        with on_this_thread(), serial_blas():
+        with on_this_thread(), serial_blas(), recycling_memory():
             return np.atleast_3d(self.work(*arrays, origin=origin))
 
 

@@ -56,6 +56,15 @@ def test_tiles_leave_no_seams_and_report_progress(monkeypatch, set_threads):
     np.testing.assert_array_equal(gridcrf.denoise(image), tiled)
 
 
+def test_a_tall_tile_is_halved_on_any_number_of_threads(set_threads):
+    image, calls = np.vstack([GREY, GREY]).astype(float), []
+    set_threads(1)
+    halved = gridcrf.denoise(image, progress=lambda *call: calls.append(call))
+    assert calls == [(0, 2), (1, 2), (2, 2)]
+    set_threads(3)
+    np.testing.assert_array_equal(gridcrf.denoise(image), halved)
+
+
 @pytest.mark.parametrize(
     "shape", [(1, 1), (769, 769), (4000, 6000, 3), (1, 10**7), (10**6, 50), (900, 900, 200)]
 )

@@ -1,6 +1,7 @@
 """Threads, forks, Ctrl-C and installs that cannot be written to."""
 
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -13,8 +14,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from gridcrf import solve
-from gridcrf._blas import serial_blas
 from gridcrf._engine.threads import parallel_map
+from gridcrf._process import serial_blas
 from models import random_model
 
 PRELUDE = """
@@ -49,6 +50,31 @@ def test_the_pool_runs_items_at_the_same_time_and_passes_errors_on(set_threads):
     assert parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5)) == [0, 0, 1, 3, 6]
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda n: 1 / n, [3, 2, 0, 1])
+
+
+def test_a_nested_call_gets_the_idle_threads(set_threads):
+    set_threads(4)
+    meeting = threading.Barrier(4, timeout=60)
+    places = parallel_map(lambda _: parallel_map(lambda _: meeting.wait(), range(2)), range(2))
+    assert sorted(np.ravel(places)) == [0, 1, 2, 3]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_task_on_a_dask_worker_reuses_its_memory(monkeypatch):
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")
+    script = """
+import resource
+from gridcrf._process import recycling_memory
+def page_faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(100):
+        b"x" * 1_000_000
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+with recycling_memory():
+    during = page_faults()
+print(10 * during < page_faults())
+"""
+    assert python(script).communicate(timeout=300) == ("True\n", "")
 
 
 def test_overlapping_fits_leave_blas_as_they_found_it():

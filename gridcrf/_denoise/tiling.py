@@ -12,7 +12,7 @@ from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.tile import denoise_tile
 from gridcrf._engine.threads import parallel_map, thread_count
-from gridcrf._regions import Region, grown, tiles, whole, within
+from gridcrf._regions import Region, grown, shape_of, tiles, whole, within
 
 _MOST_AT_ONCE = 6
 _TILE_VALUES = 1 << 21
@@ -45,7 +45,7 @@ def denoise_in_tiles(
                 std[core] = np.sqrt(variance[kept]) * plan.levels.unit.ravel()
 
     side = min(plan.options.field.tile_side, int((_TILE_VALUES / shape[2]) ** 0.5))
-    cores = tiles(image, max(side, _SMALLEST_SIDE))
+    cores = _cores(image, max(side, _SMALLEST_SIDE), plan.halo)
     at_once = min(thread_count(), _MOST_AT_ONCE)
     for done in range(0, len(cores), at_once):
         if progress:
@@ -54,6 +54,15 @@ def denoise_in_tiles(
     if progress:
         progress(len(cores), len(cores))
     return result, std
+
+
+def _cores(image: Region, side: int, halo: int) -> list[Region]:
+    """Tiles that do not depend on the number of threads, so that the result does not either."""
+    cores, (height, width) = tiles(image, side), shape_of(image)
+    if len(cores) > 1 or height < 12 * halo or width < _SMALLEST_SIDE:
+        return cores
+    # Much of one tile's work is serial, so two halves are faster in spite of their overlap.
+    return [(rows, image[1]) for rows in (slice(0, height // 2), slice(height // 2, height))]
 
 
 def _backdrops(plan: Plan, pixels: Pixels, origin: tuple[int, int]) -> list[Backdrop]:

@@ -37,7 +37,8 @@ def row_bands(height: int, values_per_row: int) -> list[tuple[int, int]]:
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[function(item) for item in items]`, with free threads taking the next item.
 
-    The caller works too, so it sees Ctrl-C between two items. Nested calls run serially.
+    The caller works too, so it sees Ctrl-C between two items. Nested calls run serially,
+    unless this one leaves threads idle.
     """
     items = list(items)
     helpers = min(thread_count(), len(items)) - 1
@@ -64,6 +65,7 @@ class _Job(Generic[Item, Result]):
 
     def __init__(self, function: Callable[[Item], Result], items: list[Item]) -> None:
         self._function = function
+        self._fills_the_pool = len(items) >= thread_count()
         self._waiting = list(enumerate(items))[::-1]
         self._results: dict[int, Result] = {}
         self._errors: list[BaseException] = []
@@ -91,7 +93,7 @@ class _Job(Generic[Item, Result]):
 
     def _take_items(self) -> None:
         try:
-            _this_thread.is_working = True
+            _this_thread.is_working = self._fills_the_pool
             while True:
                 try:
                     index, item = self._waiting.pop()
@@ -116,7 +118,7 @@ class _Pool:
 
     def offer(self, task: Callable[[], None], helpers: int) -> None:
         with self._growing:
-            while self._size < helpers:
+            while self._size < thread_count() - 1:
                 threading.Thread(target=self._serve, name="gridcrf", daemon=True).start()
                 self._size += 1
         for _ in range(helpers):

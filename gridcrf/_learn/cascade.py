@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf._blas import serial_blas
 from gridcrf._checks import Progress, require_memory
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.blur import Plane
@@ -23,6 +22,7 @@ from gridcrf._learn.inputs import Array, Features, Source, checked_source
 from gridcrf._learn.sampling import check_feature_count
 from gridcrf._learn.unary import Unary
 from gridcrf._model import GridCRF
+from gridcrf._process import serial_blas
 from gridcrf._regions import Region, grown, shape_of, squares, tiles, whole, within
 from gridcrf._solve import Solution, solve
 from gridcrf.solvers._protocol import Solver

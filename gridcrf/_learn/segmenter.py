@@ -6,7 +6,6 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from gridcrf._blas import serial_blas
 from gridcrf._checks import Progress, checked_integer, checked_number
 from gridcrf._learn.cascade import Plan
 from gridcrf._learn.inputs import Array, Features, Labelled, check_features, is_many
@@ -15,6 +14,7 @@ from gridcrf._learn.scores import Tally
 from gridcrf._learn.storage import from_state, to_state
 from gridcrf._learn.training import Settings, train
 from gridcrf._optimise import reporting
+from gridcrf._process import serial_blas
 from gridcrf._saved import Saveable, Stored, cannot_store
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import checked_solver

@@ -11,12 +11,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from gridcrf._blas import serial_blas
 from gridcrf._checks import Progress, checked_integer, checked_number, require_memory
 from gridcrf._engine.chain import ForbiddenChainError, forward
 from gridcrf._engine.chain_costs import Chain
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._optimise import reporting
+from gridcrf._process import serial_blas
 from gridcrf._saved import Stored
 from gridcrf.chain._base import ChainModel, Sequences
 from gridcrf.chain._baum_welch import Parameters, Trainer
