@@ -213,7 +213,7 @@ def _refuse(name: str, array: NDArray[Any], wrong: NDArray[np.bool_], expected: 
     raise ValueError(f"{name} must be {expected}, got {value} at index {index}")
 
 
-def _refuse_nan(name: str, costs: NDArray[Any]) -> None:
+def refuse_nan(name: str, costs: NDArray[Any]) -> None:
     if not costs.min() > -np.inf:
         _refuse(name, costs, ~(costs > -np.inf), "finite or +inf")
 
@@ -227,7 +227,7 @@ def _checked_unary(value: ArrayLike) -> NDArray[Any]:
         lambda band: np.isfinite(unary[slice(*band)]).all(), row_bands(len(unary), unary[0].size)
     )
     if not all(finite):
-        _refuse_nan("unary", unary)
+        refuse_nan("unary", unary)
         impossible = np.isinf(unary).all(axis=2)
         if impossible.any():
             row, column = np.unravel_index(impossible.argmax(), impossible.shape)
@@ -256,7 +256,7 @@ def _checked_tables(value: ArrayLike, edges: tuple[int, ...], count: int) -> NDA
     tables = _float_copy("pairwise", array)
     if tables.ndim == 5:
         _zero_outside(tables)
-    _refuse_nan("pairwise", tables)
+    refuse_nan("pairwise", tables)
     tables.flags.writeable = False
     return tables
 

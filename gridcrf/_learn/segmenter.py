@@ -213,11 +213,8 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         return to_state(self._model) | extras
 
     def _restore(self, state: Stored) -> None:
-        self._model, self._features, self._ignore = (
-            from_state(state),
-            state["features"],
-            state["ignore"],
-        )
+        self._model = from_state(state)
+        self._features, self._ignore = state["features"], state["ignore"]
         self.classes_, self.class_colours_ = self._model.classes, dict(state["class_colours"])
         check_features(self._features)
         self._check_prediction()

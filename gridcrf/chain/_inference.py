@@ -10,7 +10,7 @@ from gridcrf._engine import chain as engine
 from gridcrf._engine.chain import Posterior
 from gridcrf._engine.chain_costs import Chain, Labels, as_chain
 from gridcrf._engine.chain_viterbi import best_path
-from gridcrf._model import _refuse_nan
+from gridcrf._model import refuse_nan
 from gridcrf._pairwise import DistanceTerm
 
 
@@ -104,5 +104,5 @@ def _checked_chain(unary: ArrayLike, pairwise: DistanceTerm | ArrayLike) -> Chai
         )
     for name, costs in ("unary", unary), ("pairwise", tables):
         if costs.size:
-            _refuse_nan(name, costs)
+            refuse_nan(name, costs)
     return as_chain(unary, tables.reshape(-1, *shared), None)

@@ -155,9 +155,8 @@ class LogLinearModel(ChainModel):
         return chain_of(batch.features @ self.coef_.T, weights, batch, forbidden)
 
     def _state(self) -> dict[str, Any]:
-        if len(
-            self.theta_
-        ):  # The setting was cleared after `fit`, or `save` would have refused it.
+        # `save` refuses the setting itself, but it may have been cleared since `fit`.
+        if len(self.theta_):
             raise cannot_store("it was fitted with feature_functions")
         weights = {"coef": self.coef_, "intercept": self.intercept_}
         return super()._state() | weights | {"transitions": self.transitions_}
