@@ -39,7 +39,7 @@ def noisy_mosaic(path, side):
 
 
 def two_workers():
-    loopback = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     return LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
 
 
