@@ -100,6 +100,11 @@ def on_threads(count, function):
         numba.config.NUMBA_NUM_THREADS = before
 
 
+def two_threads_over_one(seconds):
+    """The two take turns, so that a change in the machine's load falls on both."""
+    return np.median([on_threads(1, seconds) / on_threads(2, seconds) for _ in range(21)])
+
+
 def peak_bytes(function):
     tracemalloc.start()
     function()
@@ -115,9 +120,14 @@ def scaling(_):
     def rows():
         for solver in NAMES:
             small, large = (partial(ours, solver, *problem) for problem in sizes)
-            one, two = (on_threads(count, partial(timed, small, 7))[0] for count in (1, 2))
-            ratios = one / two, timed(large, 2)[0] / two, peak_bytes(large) / peak_bytes(small)
+            ratios = (
+                two_threads_over_one(lambda run=small: timed(run, 1)[0]),
+                timed(large, 3)[0] / timed(small, 3)[0],
+                peak_bytes(large) / peak_bytes(small),
+            )
             yield solver, *(f"{ratio:.2f}" for ratio in ratios)
+        copying = two_threads_over_one(partial(copy_seconds, 40 << 20))
+        yield "a copy of 40 MiB", f"{copying:.2f}", "", ""
 
     print_table(["solver", "2 threads over 1", "10x pixels: time", "10x pixels: memory"], rows())
 

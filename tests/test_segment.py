@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
+from skimage.io import imread
 
 import gridcrf
 from gridcrf._segment import Scene, scene, stroke_model
 from gridcrf.solvers._registry import SOLVERS
+from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 
 BOX = (8, 18, 52, 62)
@@ -50,6 +53,11 @@ def test_a_hot_pixel_does_not_flatten_the_image():
     image = PHOTO.astype(np.float32)
     image[50, 5] = 3e38
     assert overlap(gridcrf.segment(image, strokes()).labels == 1, DISC) > 0.95
+
+
+def test_glints_leave_no_holes_or_specks():
+    labels = gridcrf.segment(imread(sample_path("coffee.png")), box=(10, 65, 398, 490)).labels
+    assert [ndimage.label(labels == k, np.ones((3, 3)))[1] for k in (0, 1)] == [1, 1]
 
 
 def test_one_pixel_strokes_with_any_class_values():

@@ -49,7 +49,7 @@ class Cells:
         self.palette = Palette.fit(looks, _PALETTE_SIZE, constants.bandwidth)
         self.index = self.palette.nearest(looks)
 
-        self.weights = edge_weights(means, contrast_scale(channels_last(means)))
+        self.weights = edge_weights(means, contrast_scale(channels_last(means)), constants.floor)
         contrast = squared_differences(channels_last(smooth), 8)
         contrast /= contrast.mean() or 1
         self.steps = constants.step_length * EDGE_LENGTHS + constants.step_contrast * contrast

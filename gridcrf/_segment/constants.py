@@ -21,12 +21,14 @@ class SegmentConstants(NamedTuple):
     box_step_change: float = 50.0  # `step_change`, for paths from the background.
     box_rim: float = 0.4  # Paths start on the frame too, where background is this probable.
     box_stroke_reach: float = 5.0  # The distance up to which a stroke corrects a box.
-    smoothness: float = 10.0  # The Potts cost between cells.
+    smoothness: float = 10.0  # The Potts cost between cells, ...
+    floor: float = 0.02  # ... and the share of it that even the strongest edge keeps.
     carry: float = 0.4  # The weight of the cells' margins in the pixels' costs, ...
     cap: float = 5.0  # ... and the largest margin that counts.
     fine_colour: float = 0.5  # The weight of the colour cost of single pixels.
     fine_votes: float = 4.0  # The weight of the local colour models.
-    fine_smoothness: float = 15.0  # The Potts cost between pixels.
+    fine_smoothness: float = 15.0  # The Potts cost between pixels, ...
+    fine_floor: float = 0.1  # ... and its floor. With less, glints leave holes in an object.
     patch: float = 0.05  # The share of the Potts terms in a margin.
     temperature: float = 2.0  # Turns margins into probabilities.
 
@@ -49,7 +51,7 @@ class RefineConstants(NamedTuple):
     votes: Blend = Blend(2.9, 0.22, 0.5, 1.6)  # Their weight.
     balance: Blend = Blend(1.0, 3.0, 3.0, 0.3)  # Between large and small classes; 1 at most.
     smoothness: Blend = Blend(1.5, 0.2, 1.2, 3.0)  # The Potts cost, ...
-    edge_floor: Blend = Blend(0.053, 2.2, 2.6, 1.0)  # ... and the share of it that any edge keeps.
+    edge_floor: Blend = Blend(0.06, 2.0, 2.3, 3.0)  # ... and the share of it that any edge keeps.
 
 
 SEGMENT = SegmentConstants()

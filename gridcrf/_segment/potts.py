@@ -18,7 +18,6 @@ from gridcrf.solvers._registry import checked_solver
 
 SolverChoice = str | Solver[Any] | None
 
-_EDGE_FLOOR = 0.02  # Even the strongest edge costs a little to cut.
 _LEAST_MARGIN = np.float32(0.01)  # Keeps the solver's label the most probable one.
 _MOST_STRENGTH = 1e6
 
@@ -39,7 +38,7 @@ class Settings(NamedTuple):
         )
 
 
-def edge_weights(colours: Planes, scale: float, floor: float = _EDGE_FLOOR) -> Planes:
+def edge_weights(colours: Planes, scale: float, floor: float) -> Planes:
     return contrast_weights(channels_last(colours), scale, 8, floor)
 
 

@@ -76,7 +76,7 @@ class Scene:
         self._palette = Palette.fit(colours, _PALETTE_SIZE, constants.bandwidth)
         self._index = self._palette.nearest(colours)
         self._contrast = contrast_scale(channels_last(colours))
-        self._weights = edge_weights(colours, self._contrast)
+        self._weights = edge_weights(colours, self._contrast, constants.fine_floor)
         self._nodes = shape_within(self.preview_shape, _NODES)
 
     def model(self, scribbles: ArrayLike) -> tuple[GridCRF, Labels]:
@@ -177,7 +177,7 @@ class Scene:
                 costs += on_nodes.within(window).look_up(
                     problem.colour_costs[present], self._palette.nearest(colours)
                 )
-                weights = edge_weights(colours, self._contrast)
+                weights = edge_weights(colours, self._contrast, constants.fine_floor)
                 weights *= settings.strength * constants.fine_smoothness
                 tile = potts_model(obeying(costs, counts[present]), weights)
                 start = (present.cumsum() - 1)[labels]
