@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import ndimage, special
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
@@ -37,6 +37,14 @@ def fitted():
 @pytest.fixture
 def model(fitted):
     return copy.copy(fitted)
+
+
+def test_a_noisier_image_is_not_taken_for_a_new_texture():
+    rng = np.random.default_rng(0)
+    masks = ndimage.gaussian_filter(rng.normal(size=(6, 96, 96)), (0, 12, 12)) > 0
+    mottled = masks * ndimage.gaussian_filter(rng.normal(0, 40, masks.shape), (0, 1, 1))
+    model = quick(max_samples=8000).fit(list(rng.normal(mottled[:4], 8)), list(masks[:4]))
+    assert model.score(list(rng.normal(mottled[4:], 13)), list(masks[4:])) > 0.7
 
 
 def test_it_labels_new_images(model):

@@ -16,6 +16,7 @@ TILE = 640  # The side of the largest piece whose features are held at once.
 
 _LEAST_PROBABILITY = 1e-6
 _EDGE_COMPONENTS = 3
+_GRAIN = (0.5, 1.5)  # in median differences between neighbours
 _WIDTHS = (0.25, 2.0)  # of the affinities, in units of the usual contrast
 FINE_AFFINITIES, COARSE_AFFINITIES = 1 + 2 * len(_WIDTHS), 1 + len(_WIDTHS)
 
@@ -47,10 +48,14 @@ class View(NamedTuple):
     def extent(self) -> Region:
         return whole(self.source.shape, self.origin)
 
-    def features(self, tile: Region) -> list[Plane]:
+    def features(self, tile: Region, grain: np.random.Generator | None = None) -> list[Plane]:
+        """With `grain`, the multi-scale features are those of a noisier copy of the image."""
         if self.source.own is None:
             outer = grown(tile, REACH, self.extent)
-            return multiscale_features(self._components(outer, self.colours), within(outer, tile))
+            components = self._components(outer, self.colours)
+            if grain:
+                _add_grain(components, grain)
+            return multiscale_features(components, within(outer, tile))
         own = self.source.own[within(self.extent, tile)]
         planes = np.moveaxis(own, 2, 0).astype(np.float32, order="C")
         if not self.takes_logs:
@@ -74,6 +79,14 @@ def view_of(source: Source, colours: Colours, features: object, name: str) -> Vi
     return View(
         Source(image, source.own), colours, colours.gain(image), features == "probabilities"
     )
+
+
+def _add_grain(components: Plane, rng: np.random.Generator) -> None:
+    """Noise of about the level that each plane has already."""
+    factor = rng.uniform(*_GRAIN)
+    for plane in components:
+        level = np.median(abs(np.diff(plane))) if plane.shape[1] > 1 else 0
+        plane += np.float32(factor * level) * rng.standard_normal(plane.shape, np.float32)
 
 
 def _affinities(guides: list[Plane], scales: Array) -> Plane:

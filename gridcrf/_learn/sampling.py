@@ -17,6 +17,7 @@ MOST_CLASSES = 256
 
 _FEWEST_DRAWS = 16  # of any class
 _LEAST_CONTRAST = 1e-6
+_GRAINY = np.s_[7::8]  # More are no more robust, and blur classes that differ only in grain.
 
 
 class Survey(NamedTuple):
@@ -94,7 +95,12 @@ def chosen_ranks(
 
 
 def draw(
-    data: Labelled, found: Survey, ranks: list[Array], n_folds: int, progress: Progress
+    data: Labelled,
+    found: Survey,
+    ranks: list[Array],
+    n_folds: int,
+    rng: np.random.Generator,
+    progress: Progress,
 ) -> Sample:
     """The features of the pixels that `chosen_ranks` names, counting through the set in order."""
     passed = np.zeros(len(ranks), int)
@@ -107,7 +113,7 @@ def draw(
             pixels = _take(truth, ranks, passed)
             if not len(pixels[0]):
                 continue
-            rows.append(np.stack([plane[pixels] for plane in view.features(tile)], axis=1))
+            rows.append(_features_at(pixels, view, tile, rng))
             if len(rows) == 1:
                 require_memory(8 * rows[0].shape[1] * sum(map(len, ranks)), "max_samples pixels")
             check_feature_count(rows[-1].shape[1], rows[0].shape[1], f"images[{index}]")
@@ -128,6 +134,17 @@ def check_feature_count(count: int, expected: int, name: str) -> None:
         raise ValueError(
             f"{name} must have {expected} features, as the first training image has, got {count}"
         )
+
+
+def _features_at(
+    pixels: tuple[Array, ...], view: View, tile: Region, rng: np.random.Generator
+) -> Matrix:
+    """Some come from a grainier copy, or the unary would take a noisier image for a new texture."""
+    rows = np.stack([plane[pixels] for plane in view.features(tile)], axis=1)
+    if view.source.own is None:
+        some = tuple(at[_GRAINY] for at in pixels)
+        rows[_GRAINY] = np.stack([plane[some] for plane in view.features(tile, rng)], axis=1)
+    return rows
 
 
 def _take(truth: Array, ranks: list[Array], passed: Array) -> tuple[Array, ...]:

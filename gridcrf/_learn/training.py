@@ -37,7 +37,7 @@ def train(data: Labelled, settings: Settings, progress: Progress) -> Cascade:
 
     found = survey(data, _stage(progress, 0, 0.02))
     ranks = chosen_ranks(found.counts, settings.balance, settings.max_samples, rng)
-    sample = draw(data, found, ranks, n_folds, _stage(progress, 0.02, 0.12))
+    sample = draw(data, found, ranks, n_folds, rng, _stage(progress, 0.02, 0.12))
     unary, *folds = _fit_unaries(sample, n_folds, settings, rng, _stage(progress, 0.12, 0.75))
     pieces = list(gather(data, found, sample, folds, rng, _stage(progress, 0.75, 0.87)))
     rates = np.bincount(sample.rows.labels) / found.counts
