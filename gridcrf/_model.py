@@ -228,7 +228,9 @@ def _checked_unary(value: ArrayLike) -> NDArray[Any]:
     )
     if not all(finite):
         refuse_nan("unary", unary)
-        impossible = np.isinf(unary).all(axis=2)
+        # NumPy is slow along a short last axis, so most pixels are ruled out by two labels first.
+        impossible = np.isinf(unary[..., 0]) & np.isinf(unary[..., -1])
+        impossible[impossible] = np.isinf(unary[impossible]).all(axis=1)
         if impossible.any():
             row, column = np.unravel_index(impossible.argmax(), impossible.shape)
             raise ValueError(

@@ -65,10 +65,14 @@ def _fit_unaries(
 
 
 def _outside(sample: Sample, fold: int) -> Array:
-    """The rows of the other folds, and of any class that could not be learned from those alone."""
-    inside, labels = sample.folds == fold, sample.rows.labels
+    """The rows of the other folds, and of images with a class that those alone could not teach.
+
+    The class's own rows would not do: without its surroundings, it would spread all over them.
+    """
+    inside, (_, labels, images) = sample.folds == fold, sample.rows
     share = np.bincount(labels, inside) / np.bincount(labels)
-    return np.flatnonzero(~inside | (share > _LARGEST_HELD_OUT_SHARE)[labels])
+    needed = images[(share > _LARGEST_HELD_OUT_SHARE)[labels]]
+    return np.flatnonzero(~inside | np.isin(images, needed))
 
 
 def _fit_fields(
