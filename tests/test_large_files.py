@@ -51,7 +51,7 @@ def test_zarr_to_zarr_keeps_the_attributes():
 
 def test_an_array_in_a_group_with_leading_axes_in_the_older_format(capsys):
     stack = np.stack([GREY, GREY[::-1]])[None, :, None].astype(">u2")
-    zarr.open_group("ome.zarr", zarr_format=2).create_array("0", data=stack)
+    zarr.create_array("ome.zarr", name="0", data=stack, zarr_format=2)
     assert run("denoise ome.zarr -o out.zarr") == 1
     assert f"name one array in it, such as {Path('ome.zarr/0')}" in capsys.readouterr().err
     assert run("denoise ome.zarr/0 -o out.zarr") == 0
@@ -147,7 +147,7 @@ def test_chunks_that_never_arrive_are_noticed(monkeypatch, capsys):
 
 def test_only_a_zarr_array_is_ever_replaced_and_only_on_request():
     assert run("denoise in.zarr -o in.zarr") == 1
-    zarr.open_group("group.zarr").create_array("0", data=GREY)
+    zarr.create_array("group.zarr", name="0", data=GREY)
     Path("notes.zarr").mkdir()
     Path("notes.zarr/thesis.txt").touch()
     assert run("denoise in.zarr -o group.zarr --overwrite") == 1
