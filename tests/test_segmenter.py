@@ -104,12 +104,12 @@ def test_strokes_on_one_image_with_odd_class_values(objective):
     assert model.score(IMAGES[0], strokes) > 0.9
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_rare_class_is_found_even_if_one_image_has_it(seed):
+@pytest.mark.parametrize(("seed", "contrast"), [(0, 3.0), (0, 5.0), (1, 5.0), (2, 5.0)])
+def test_a_rare_class_is_found_even_if_one_image_has_it(seed, contrast):
     rng = np.random.default_rng(seed)
     masks = np.zeros((6, 64, 64), bool)
     masks[0, 10:16, 20:26] = masks[5, 40:46, 8:14] = True
-    images = rng.normal(masks * 5.0)
+    images = rng.normal(masks * contrast)
     labels = quick().fit(images[:5], masks[:5]).predict(images[5])
     assert labels.dtype == bool and (labels & masks[5]).sum() > 0.6 * (labels | masks[5]).sum()
 
