@@ -23,11 +23,11 @@ from matplotlib.backend_bases import MouseEvent
 
 from common import print_table, timed
 from gridcrf_apps import Painter
-from gridcrf_apps._window import launch
-from gridcrf_apps._window.album import Album, Page
-from gridcrf_apps._window.controls import DPI
-from gridcrf_apps._window.files import Files
-from gridcrf_apps._window.window import Window
+from gridcrf_apps._gui.window import launch
+from gridcrf_apps._gui.window.album import Album, Page
+from gridcrf_apps._gui.window.controls import DPI
+from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.window import Window
 from segmentation_cases import BACKGROUND, OBJECT, Case, grabcut_photos
 
 STROKES = 6

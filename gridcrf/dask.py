@@ -136,7 +136,7 @@ def refine(
     dask.array.Array
         (H, W) or (Z, H, W) labels, in the chunks of `image`.
     """
-    from gridcrf._segment import plan_refinement
+    from gridcrf._refine import plan_refinement
 
     lengths = checked_spacing(spacing)
     n_axes = len(lengths)
@@ -239,7 +239,7 @@ def _lazy_partner(name: str, value: ArrayLike, image: da.Array, n_axes: int = 2)
 
 def _spread_windows(shape: Shape, spacing: Spacing) -> list[Region]:
     """All of a small image, or crops at the centres of a grid's cells; of a volume, some slices."""
-    from gridcrf._segment.measures import coarsest_axis, spread_over
+    from gridcrf._refine.measures import coarsest_axis, spread_over
 
     side = _CROP_SIDE[len(spacing)]
 

@@ -2,7 +2,7 @@
 
 from gridcrf._atomic import atomic_write
 from gridcrf._checks import maskable_array, plain_array, require_memory
-from gridcrf._model import edge_costs
+from gridcrf._models.grid import edge_costs
 from gridcrf.solvers._registry import checked_solver
 
 __all__ = [

@@ -12,7 +12,7 @@ from scipy.ndimage import distance_transform_edt
 from skimage import data
 
 from camera import Camera
-from gridcrf_apps._files import write_mask
+from gridcrf.io import write_mask
 
 SIGMA = 25
 FLIPPED_SHARE = 0.1

@@ -11,12 +11,13 @@ import click
 import pytest
 
 from gridcrf._atomic import atomic_write
+from gridcrf.io._names import IMAGE_SUFFIXES
 from gridcrf.solvers._registry import SOLVERS
-from gridcrf_apps import _options, sample_path
-from gridcrf_apps._batch import plan_jobs, run_jobs
-from gridcrf_apps._outputs import IMAGE_SUFFIXES, check_output
+from gridcrf_apps import sample_path
+from gridcrf_apps._outputs import check_output
 from gridcrf_apps._terminal import printable
-from gridcrf_apps.cli import COMMANDS, main
+from gridcrf_apps.cli import COMMANDS, _options, main
+from gridcrf_apps.cli._batch import plan_jobs, run_jobs
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 
@@ -229,7 +230,7 @@ def test_progress_shows_only_on_a_terminal():
 def test_compilation_is_announced_once_and_only_when_it_happens(capsys):
     import numba
 
-    from gridcrf_apps._compiling import compilation_note
+    from gridcrf_apps.cli._compiling import compilation_note
 
     double = numba.njit(lambda x: 2 * x)
     for expected in (1, 0):

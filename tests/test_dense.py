@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist
 
 import gridcrf
 from gridcrf import DenseCRF, Kernel, iterate, solve
-from gridcrf._dense.numbering import Numbering
-from gridcrf._dense.permutohedral import Permutohedral
-from gridcrf._dense.simplices import enclosing_simplices, key_steps
+from gridcrf._models.dense.numbering import Numbering
+from gridcrf._models.dense.permutohedral import Permutohedral
+from gridcrf._models.dense.simplices import enclosing_simplices, key_steps
 from gridcrf.solvers import Estimate
 from gridcrf.solvers._registry import SOLVERS
 

@@ -13,16 +13,16 @@ import tifffile
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
 
 import gridcrf._denoise
-from gridcrf_apps._cutouts import write_cutout
-from gridcrf_apps._files import (
+from gridcrf.io import (
     Picture,
     read_image,
     read_pictures,
-    stored,
     write_image,
     write_pictures,
 )
-from gridcrf_apps._outputs import IMAGE_SUFFIXES
+from gridcrf.io import _stored as stored
+from gridcrf.io._names import IMAGE_SUFFIXES
+from gridcrf_apps._cutouts import write_cutout
 
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 

@@ -11,10 +11,12 @@ from PIL import Image
 from skimage.io import imread
 
 import gridcrf
+from gridcrf import _extras
 from gridcrf._denoise.chunks import ChunkPlan
-from gridcrf_apps import _extras, _inputs, sample_path
-from gridcrf_apps._files import lazy, read_mask
-from gridcrf_apps.cli import main
+from gridcrf.io import _lazy as lazy
+from gridcrf.io import read_mask
+from gridcrf_apps import sample_path
+from gridcrf_apps.cli import _inputs, main
 
 GREY = imread(sample_path("camera_noisy.png"))[100:250, 200:340]
 COLOUR = imread(sample_path("chelsea_noisy.png"))[:150, :140]

@@ -9,8 +9,8 @@ from PIL import Image
 
 import gridcrf
 from gridcrf.chain import HMM
-from gridcrf_apps._pairing import pair_files
 from gridcrf_apps.cli import main
+from gridcrf_apps.cli._pairing import pair_files
 from learning_sets import blobs
 
 IMAGES, MASKS = blobs(4)

@@ -6,19 +6,19 @@ import tifffile
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
-from gridcrf_apps import sample_path
-from gridcrf_apps._files import (
+from gridcrf.io import (
     PALETTE,
     Mask,
     Picture,
-    predictions,
     read_mask,
     read_masks,
     read_missing,
     read_strokes,
     write_mask,
 )
-from gridcrf_apps._outputs import MASK_SUFFIXES
+from gridcrf.io import _predictions as predictions
+from gridcrf.io._names import MASK_SUFFIXES
+from gridcrf_apps import sample_path
 
 SIZE = (160, 120)
 CLEAR = (0, 0, 0, 0)

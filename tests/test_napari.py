@@ -22,11 +22,11 @@ from npe2 import PluginManifest
 from qtpy.QtWidgets import QWidget
 
 import gridcrf
-from gridcrf_apps._napari import painting, tables
-from gridcrf_apps._napari.denoising import Denoise
-from gridcrf_apps._napari.painting import Paint
-from gridcrf_apps._napari.refining import Refine
-from gridcrf_apps._napari.working import Runner
+from gridcrf_apps._gui.napari import painting, tables
+from gridcrf_apps._gui.napari.denoising import Denoise
+from gridcrf_apps._gui.napari.painting import Paint
+from gridcrf_apps._gui.napari.refining import Refine
+from gridcrf_apps._gui.napari.working import Runner
 from viewers import CENTRES, cells, overlap, settle
 
 PLACE = {"scale": (0.5, 0.25), "translate": (7, -3), "rotate": 30, "units": "um"}

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import gridcrf
+from gridcrf.io import PALETTE
 from gridcrf_apps import Painter, compare
-from gridcrf_apps._files import PALETTE
 from manual import ROOT
 
 

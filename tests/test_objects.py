@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage
 
 from gridcrf_apps import find_objects
-from gridcrf_apps._objects import write_table
+from gridcrf_apps._measure.objects import write_table
 
 
 def balls(shape, centres, radii, spacing=1):

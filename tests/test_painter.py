@@ -12,12 +12,12 @@ from PIL import Image
 
 import gridcrf
 from disc import disc_photo
+from gridcrf.io import read_mask
 from gridcrf.solvers._registry import SOLVERS
 from gridcrf_apps import Painter, sample_path
-from gridcrf_apps._files import read_mask
-from gridcrf_apps._options import SOLVER_NAMES
-from gridcrf_apps._painting.cancelling import cancellable
+from gridcrf_apps._gui.painter.cancelling import cancellable
 from gridcrf_apps.cli import main
+from gridcrf_apps.cli._options import SOLVER_NAMES
 
 
 @pytest.fixture

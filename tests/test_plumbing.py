@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from gridcrf._blur import blur
 from gridcrf._checks import checked_spacing
-from gridcrf._contrast import contrast_weights
+from gridcrf._engine.stencil import NEIGHBOURHOODS
+from gridcrf._image.blur import blur
+from gridcrf._image.contrast import contrast_weights
 from gridcrf._regions import grown, shape_of, sides_for, squares, tiles, whole
-from gridcrf._stencil import NEIGHBOURHOODS
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from scipy import ndimage, special
 
 import gridcrf
-from gridcrf._segment import plan_refinement, refinement
+from gridcrf._refine import plan_refinement, refinement
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 
 ROUGH = np.roll(DISC, 3, axis=1)

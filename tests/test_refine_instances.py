@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import gridcrf
-from gridcrf._segment import instances
-from gridcrf._segment.nearest import NONE, two_nearest
+from gridcrf._refine import instances
+from gridcrf._refine.nearest import NONE, two_nearest
 from pictures import assert_consistent, overlap
 
 

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import gridcrf
 from balls import THICK, ball, dice
-from gridcrf._segment import refinement
+from gridcrf._refine import refinement
 
 VOLUME, TRUTH = ball(THICK, 0.3)
 LOGITS = np.float32(np.random.default_rng(1).normal(3 * TRUTH - 1.5, 1.5))

@@ -15,8 +15,9 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import gridcrf
 from commands import BALL, DISC, in_folder, noisy, rough, run, strokes_for, succeed  # noqa: F401
-from gridcrf_apps import _inputs
-from gridcrf_apps._files import lazy, read_picture
+from gridcrf.io import _lazy as lazy
+from gridcrf.io import read_picture
+from gridcrf_apps.cli import _inputs
 from pictures import overlap
 
 VOXEL = 2.5, 1, 1

@@ -7,7 +7,8 @@ import pytest
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import dijkstra
 
-from gridcrf._contrast import contrast_weights
+from gridcrf._engine.stencil import NEIGHBOURHOODS
+from gridcrf._image.contrast import contrast_weights
 from gridcrf._segment.colours import Palette
 from gridcrf._segment.geodesic import geodesic_distance
 from gridcrf._segment.harmonic import harmonic
@@ -16,7 +17,6 @@ from gridcrf._segment.places import Places
 from gridcrf._segment.planes import Grid
 from gridcrf._segment.potts import margins, potts_model
 from gridcrf._segment.votes import count_votes
-from gridcrf._stencil import NEIGHBOURHOODS
 
 OFFSETS = [(0, 1), (1, 0), (1, 1), (1, -1)]
 SHAPES = [(1, 1), (1, 6), (5, 1), (6, 7)]

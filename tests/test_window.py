@@ -19,13 +19,13 @@ from PIL import Image
 import gridcrf
 from disc import disc_photo
 from gridcrf import Scene
+from gridcrf.io import read_mask, read_picture, read_strokes
 from gridcrf_apps import Painter
-from gridcrf_apps._files import read_mask, read_picture, read_strokes
-from gridcrf_apps._window import launch, panel
-from gridcrf_apps._window.album import Album, Page
-from gridcrf_apps._window.controls import Button, Slider
-from gridcrf_apps._window.files import Files
-from gridcrf_apps._window.window import Window
+from gridcrf_apps._gui.window import launch, panel
+from gridcrf_apps._gui.window.album import Album, Page
+from gridcrf_apps._gui.window.controls import Button, Slider
+from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.window import Window
 from gridcrf_apps.cli import main
 
 ORANGE = [230, 159, 0]
@@ -475,8 +475,8 @@ def test_a_network_is_announced_and_its_failure_leads_back_to_the_object_mode(us
         free.wait(60)
         raise OSError(f"cannot load the network {assist}")
 
-    monkeypatch.setattr("gridcrf_apps._painting.painter.Scene", offline)
-    monkeypatch.setattr("gridcrf_apps._window.editor._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("gridcrf_apps._gui.painter.painter.Scene", offline)
+    monkeypatch.setattr("gridcrf_apps._gui.window.editor._PATIENCE_SECONDS", 0)
     user.push("Assisted")
     assert "sam2" in user.status() and "downloads" in user.status()
     free.set()
@@ -504,7 +504,7 @@ def test_a_child_compiles_the_kernels_unless_there_is_no_cache(tmp_path, has_cac
     )
     script = (
         "from numba.core import event; from twice import twice\n"
-        "from gridcrf_apps._window.worker import Worker\n"
+        "from gridcrf_apps._gui.window.worker import Worker\n"
         "worker = Worker()\n"
         "with event.install_recorder('numba:run_pass') as passes:\n"
         "    worker.submit(lambda: (twice(2), twice(0.25)), print, print)\n"

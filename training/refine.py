@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from gridcrf._segment import plan_refinement
-from gridcrf._segment.refine_constants import REFINE
+from gridcrf._refine import plan_refinement
+from gridcrf._refine.constants import REFINE
 from instance_cases import KINDS, cells, mean_object_iou
 from network_outputs import around_the_object, in_form, network_sets
 from segmentation import tune

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import gridcrf
-from gridcrf_apps._files import Picture, write_image
-from gridcrf_apps._files.depth import Pixels, full_scale
-from gridcrf_apps._files.nodata import measured
-from gridcrf_apps._outputs import NIFTI_SUFFIXES, TIFF_SUFFIXES, is_zarr, suffix_of
+from gridcrf.io import Picture, write_image
+from gridcrf.io._depth import Pixels, full_scale
+from gridcrf.io._names import NIFTI_SUFFIXES, TIFF_SUFFIXES, is_zarr, suffix_of
+from gridcrf.io._nodata import measured
 
 
 def write_cutout(

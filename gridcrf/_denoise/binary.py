@@ -13,8 +13,8 @@ from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.gaps import smooth_fill
 from gridcrf._denoise.impulses import Flags, neighbours
 from gridcrf._denoise.inference import Belief, Inference
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import Potts
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import Potts
 
 _SWEEPS = 12
 _FEWEST_WITNESSES = 8  # In an icon, a lone pixel is the picture.

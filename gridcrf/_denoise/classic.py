@@ -9,8 +9,8 @@ from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.gaps import smooth_fill
 from gridcrf._denoise.inference import Belief, Inference, Likelihood, Window
 from gridcrf._denoise.noise.model import Noisy
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import TruncatedLinear
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import TruncatedLinear
 
 _MOST_LEVELS = 64
 _FINEST_STEP = 0.3

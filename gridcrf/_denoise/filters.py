@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._blur import inside
 from gridcrf._engine.jit import inline, kernel, lean_kernel
 from gridcrf._engine.simd import (
     LANES,
@@ -21,6 +20,7 @@ from gridcrf._engine.simd import (
     where,
 )
 from gridcrf._engine.threads import bands, parallel_map
+from gridcrf._image.blur import inside
 
 Plane: TypeAlias = NDArray[Any]  # float32, which the stubs of NumPy lose track of in arithmetic.
 Eight: TypeAlias = tuple[Vector, ...]

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.windows import label_moments, quadratic_costs
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import TruncatedQuadratic
-from gridcrf._solve import Solution, solve
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import TruncatedQuadratic
 from gridcrf.solvers import Gibbs, MeanField, SumProduct
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import SOLVERS
+from gridcrf.solvers._solve import Solution, solve
 
 
 class Window(NamedTuple):

@@ -17,7 +17,7 @@ from gridcrf._denoise.inference import SQUARED_DISTANCE, Belief, Inference, Like
 from gridcrf._denoise.network import run_network
 from gridcrf._denoise.noise.model import Noisy, precision_of
 from gridcrf._denoise.potentials import gaussian_field, potentials_from
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers import MeanField
 
 # The number of candidates, and their spacing in standard deviations of a pixel given the rest.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._stencil import Stencil
+from gridcrf._engine.stencil import Stencil
 
 Indices = NDArray[np.intp]
 

@@ -25,7 +25,7 @@ from gridcrf._engine.stripes import Stripes
 from gridcrf._engine.terms import Term, pack_edges, spare_shape, table_values
 from gridcrf._engine.threads import bands, parallel_map
 from gridcrf._engine.tiles import argmin
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 
 ROWS_AHEAD = 3  # how far a sweep reads ahead
 _TILES = 3

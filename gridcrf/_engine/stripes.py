@@ -22,8 +22,8 @@ from numpy.typing import DTypeLike, NDArray
 from gridcrf._engine.colouring import periods
 from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.simd import LANES, aligned_zeros
+from gridcrf._engine.stencil import Stencil
 from gridcrf._engine.threads import parallel_map, row_bands
-from gridcrf._stencil import Stencil
 
 # By the number of axes: below this width, lanes stand empty and ghosts take much of a row.
 _NARROW = {2: 2 * LANES, 3: 8 * LANES}

@@ -25,8 +25,8 @@ from numpy.typing import DTypeLike, NDArray
 from gridcrf._engine.distance_terms import LinearTerm, PottsTerm, QuadraticTerm
 from gridcrf._engine.simd import LANES
 from gridcrf._engine.table_terms import EdgeTables, SharedTables
-from gridcrf._model import GridCRF, edge_weights, has_table_for_each_edge
-from gridcrf._pairwise import DistanceTerm
+from gridcrf._models.grid import GridCRF, edge_weights, has_table_for_each_edge
+from gridcrf._models.pairwise import DistanceTerm
 
 Term: TypeAlias = Any
 Pack: TypeAlias = Callable[[NDArray[Any], float], NDArray[Any]]

@@ -18,9 +18,9 @@ from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.cascade import tempered
 from gridcrf._learn.field import Example, Field
 from gridcrf._learn.inputs import Array
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf._optimise import Floats
-from gridcrf._solve import Solution
+from gridcrf.solvers._solve import Solution
 
 _TRIALS = 24
 _WIDEST_STEP = 4.0  # in the logarithm of a scale

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane
 from gridcrf._checks import Progress, require_memory
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.blur import Plane
 from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.describing import View, view_of
@@ -33,12 +33,12 @@ from gridcrf._learn.maps import refinement_of, with_features
 from gridcrf._learn.probe import Probe
 from gridcrf._learn.sampling import check_feature_count
 from gridcrf._learn.unary import Unary
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf._process import serial_blas
+from gridcrf._refine.refinement import Refinement
 from gridcrf._regions import Region, Shape, grown, shape_of, squares, tiles, within
-from gridcrf._segment.refinement import Refinement
-from gridcrf._solve import Solution, solve
 from gridcrf.solvers._protocol import Solver
+from gridcrf.solvers._solve import Solution, solve
 
 _COARSE_SWEEPS, _FINE_SWEEPS = 20, 5
 _LEAST_MARGINAL = 1e-4

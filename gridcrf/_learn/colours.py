@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane
-from gridcrf._components import principal_axes, projected
+from gridcrf._image.blur import Plane
+from gridcrf._image.components import principal_axes, projected
 from gridcrf._learn.exposure import Exposure, sample_of, typical
 from gridcrf._learn.inputs import Array
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane, blur
-from gridcrf._contrast import contrast_weights
+from gridcrf._image.blur import Plane, blur
+from gridcrf._image.contrast import contrast_weights
 from gridcrf._learn.cells import pooled
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.features import multiscale_features, reach

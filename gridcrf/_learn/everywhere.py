@@ -11,9 +11,9 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcrf._blur import Plane
 from gridcrf._checks import checked_spacing, require_memory
-from gridcrf._contrast import mean_contrast
+from gridcrf._image.blur import Plane
+from gridcrf._image.contrast import mean_contrast
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.colours import ColourSurvey
 from gridcrf._learn.describing import COARSE_AFFINITIES, Guides, View, view_of

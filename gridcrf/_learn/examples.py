@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane
 from gridcrf._checks import Progress
+from gridcrf._image.blur import Plane
 from gridcrf._learn.cascade import context
 from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.describing import View

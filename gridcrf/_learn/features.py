@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane, blur
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.blur import Plane, blur
 from gridcrf._learn.geometry import Geometry
 from gridcrf._regions import Region, Shape, Spacing, steps_for, whole
 

@@ -15,7 +15,7 @@ from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.objectives import Objective
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf._optimise import Floats, minimise
 
 _EVALUATIONS = 16

@@ -4,9 +4,9 @@ import numpy as np
 
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Source
+from gridcrf._refine.refinement import Refinement, plan_refinement
 from gridcrf._regions import Shape
 from gridcrf._segment.places import Places
-from gridcrf._segment.refinement import Refinement, plan_refinement
 
 
 def refinement_of(source: Source, geometry: Geometry, strength: float) -> Refinement:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcrf._learn.inputs import Array
-from gridcrf._model import GridCRF, edge_weights
-from gridcrf._solve import solve
+from gridcrf._models.grid import GridCRF, edge_weights
 from gridcrf.solvers import SumProduct
+from gridcrf.solvers._solve import solve
 
 _SWEEPS = 20
 _TOLERANCE = 1e-3

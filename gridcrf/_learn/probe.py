@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane
+from gridcrf._image.blur import Plane
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.unary import Unary
 from gridcrf._pretrained.dino import Dino

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from gridcrf._blur import Plane
 from gridcrf._checks import Progress, require_memory
+from gridcrf._image.blur import Plane
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.inputs import Array, Labelled, MapForm, class_indices
 from gridcrf._learn.logistic import Matrix

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcrf._checks import Progress, require_memory
-from gridcrf._contrast import mean_contrast
+from gridcrf._image.contrast import mean_contrast
 from gridcrf._learn.colours import Colours, ColourSurvey
 from gridcrf._learn.describing import View, view_of
 from gridcrf._learn.inputs import Array, Labelled, class_indices

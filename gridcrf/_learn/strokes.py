@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._blur import Plane, blur
+from gridcrf._image.blur import Plane, blur
 from gridcrf._learn.features import Group
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Logistic, Matrix, fit_logistic, untrained

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from sklearn.base import clone
 
-from gridcrf._blur import Plane
 from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.blur import Plane
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Matrix, averaged, fit_logistic, log_softmax, untrained
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_channels
-from gridcrf._components import principal_axes, projected
+from gridcrf._image.components import principal_axes, projected
 from gridcrf._matte.field import Floats
 from gridcrf._regions import Region
 

@@ -6,8 +6,8 @@ are priced by a class's probability along them (Bai and Sapiro 2007; Price, Mors
 
 import numpy as np
 
-from gridcrf._contrast import contrast_scale, edge_lengths, squared_differences
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.contrast import contrast_scale, edge_lengths, squared_differences
 from gridcrf._segment.colours import Palette
 from gridcrf._segment.constants import SegmentConstants
 from gridcrf._segment.geodesic import geodesic_distance

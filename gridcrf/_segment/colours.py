@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_channels
-from gridcrf._components import principal_axes, projected
 from gridcrf._engine.jit import kernel
 from gridcrf._engine.simd import LANES, full_like, load, minimum, store, where
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.components import principal_axes, projected
 from gridcrf._segment.planes import Planes
 
 _SAMPLES = 6000

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._contrast import stencil_of
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._image.contrast import stencil_of
 from gridcrf._segment.planes import Planes
 
 _FAR = 1e6

@@ -7,9 +7,9 @@ path it counts all paths, so it does not escape through one gap in an outline.
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._contrast import stencil_of
 from gridcrf._engine.jit import kernel
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.contrast import stencil_of
 from gridcrf._segment.planes import Planes
 
 _TOLERANCE = 3e-4  # Of the residual, beside the first one.

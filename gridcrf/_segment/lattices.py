@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from gridcrf._contrast import contrast_scale
-from gridcrf._model import GridCRF
+from gridcrf._image.contrast import contrast_scale
+from gridcrf._models.grid import GridCRF
 from gridcrf._regions import Region, Spacing, grown, sides_for, whole
 from gridcrf._segment.assistant import Assistant
 from gridcrf._segment.cells import Cells

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._blur import blur
+from gridcrf._image.blur import blur
 from gridcrf._regions import Shape, Spacing, length_for, steps_for
 
 Planes = NDArray[np.float32]

@@ -5,18 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridcrf._checks import checked_integer, checked_number
-from gridcrf._contrast import contrast_weights, edge_lengths, stencil_of
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.stencil import Numbering
 from gridcrf._engine.threads import parallel_map, row_bands
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import Potts
+from gridcrf._image.contrast import contrast_weights, edge_lengths, stencil_of
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import Potts
 from gridcrf._regions import Spacing
 from gridcrf._segment.planes import Labels, Planes, channels_last
-from gridcrf._solve import Solution, solve
-from gridcrf._stencil import Numbering
 from gridcrf.solvers._graph_cut import GraphCut
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import checked_solver
+from gridcrf.solvers._solve import Solution, solve
 
 SolverChoice = str | Solver[Any] | None
 

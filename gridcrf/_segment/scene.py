@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridcrf._checks import checked_channels, checked_spacing
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf._regions import Shape
 from gridcrf._segment.colours import checked_pixels
 from gridcrf._segment.lattices import Lattices

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._blur import blur
+from gridcrf._image.blur import blur
 from gridcrf._regions import Spacing, steps_for
 from gridcrf._segment.places import Places
 from gridcrf._segment.planes import Planes

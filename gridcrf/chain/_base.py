@@ -18,7 +18,7 @@ from gridcrf._engine.chain_costs import Chain
 from gridcrf._engine.chain_rows import Floats
 from gridcrf._engine.chain_viterbi import best_path
 from gridcrf._engine.threads import parallel_map
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf._saved import Saveable, Stored
 from gridcrf.chain._features import Encoder
 from gridcrf.chain._sequences import (

@@ -10,8 +10,8 @@ from gridcrf._engine import chain as engine
 from gridcrf._engine.chain import Posterior
 from gridcrf._engine.chain_costs import Chain, Labels, as_chain
 from gridcrf._engine.chain_viterbi import best_path
-from gridcrf._model import refuse_nan
-from gridcrf._pairwise import DistanceTerm
+from gridcrf._models.grid import refuse_nan
+from gridcrf._models.pairwise import DistanceTerm
 
 
 class BestPath(NamedTuple):

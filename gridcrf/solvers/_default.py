@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._graph_cut import GraphCut
 from gridcrf.solvers._icm import ICM
 from gridcrf.solvers._max_product import MaxProduct

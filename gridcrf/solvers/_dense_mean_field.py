@@ -7,11 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._dense.compatibility import label_costs
-from gridcrf._dense.layout import Span, block_zeros, lanes_in_use, packed_zeros, runs, unpacked
-from gridcrf._dense.model import DenseCRF
-from gridcrf._dense.permutohedral import Permutohedral
-from gridcrf._dense.simplices import Floats
 from gridcrf._engine.elementary import exp
 from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.simd import (
@@ -28,6 +23,18 @@ from gridcrf._engine.simd import (
     where,
 )
 from gridcrf._engine.threads import bands, parallel_map, row_bands
+from gridcrf._models.dense.compatibility import label_costs
+from gridcrf._models.dense.layout import (
+    Span,
+    block_zeros,
+    lanes_in_use,
+    packed_zeros,
+    runs,
+    unpacked,
+)
+from gridcrf._models.dense.model import DenseCRF
+from gridcrf._models.dense.permutohedral import Permutohedral
+from gridcrf._models.dense.simplices import Floats
 from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Estimate
 

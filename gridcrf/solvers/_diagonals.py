@@ -26,8 +26,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from gridcrf._engine.jit import inline
 from gridcrf._engine.simd import LANES, aligned_zeros
+from gridcrf._engine.stencil import Stencil
 from gridcrf._engine.threads import parallel_map, row_bands
-from gridcrf._stencil import Stencil
 
 _FEW_PLANES = 4 * LANES
 _YIELD = "llvm.aarch64.hint", [1]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._costs import Costs, Labels
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import DistanceTerm
+from gridcrf._models.costs import Costs, Labels
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import DistanceTerm
 from gridcrf.solvers._max_flow import SOURCE, Graph, minimum_cut
 from gridcrf.solvers._moves import FORBIDDEN_PAIR, edge_as_arcs, unary_cost
 

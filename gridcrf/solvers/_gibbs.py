@@ -12,7 +12,7 @@ from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import LANES, Vector, Vectors, full_like, vectors, where
 from gridcrf._engine.tiles import exponentiate, read_ahead
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
 
 _SAMPLES = 200

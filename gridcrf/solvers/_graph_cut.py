@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._costs import Costs, Labels
-from gridcrf._model import GridCRF
+from gridcrf._models.costs import Costs, Labels
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._expansion import expand_each, plain_edges
 from gridcrf.solvers._max_flow import empty_graph
 from gridcrf.solvers._moves import is_better, move_costs

@@ -12,7 +12,7 @@ from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import full_like, lane_sum, vectors, where
 from gridcrf._engine.tiles import argmin, take
-from gridcrf._model import GridCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
 
 _ROUNDING = 2.0**-49

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, lean_kernel
+from gridcrf._engine.stencil import Numbering
 from gridcrf._engine.threads import parallel_map
-from gridcrf._stencil import Numbering
 from gridcrf.solvers._diffusion import diffuse
 
 FREE, SOURCE, SINK = 0, 1, 2

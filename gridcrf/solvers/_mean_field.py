@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._costs import Costs, sum_by_rows
 from gridcrf._engine.elementary import log
 from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.lattice import Lattice, Share, Sites
@@ -23,7 +22,8 @@ from gridcrf._engine.simd import (
 )
 from gridcrf._engine.terms import largest_edge_cost
 from gridcrf._engine.tiles import copy, exponentiate, read_ahead
-from gridcrf._model import GridCRF, flat_costs
+from gridcrf._models.costs import Costs, sum_by_rows
+from gridcrf._models.grid import GridCRF, flat_costs
 from gridcrf.solvers._protocol import Estimate
 
 _COST, _BLEND, _ZEROS = range(3)  # tiles of a share; nothing writes to the last

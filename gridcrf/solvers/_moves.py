@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._costs import Costs, Labels
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._model import GridCRF, edge_weights, flat_costs
-from gridcrf._pairwise import DistanceTerm
+from gridcrf._models.costs import Costs, Labels
+from gridcrf._models.grid import GridCRF, edge_weights, flat_costs
+from gridcrf._models.pairwise import DistanceTerm
 
 # These stand in for +inf, so that a move from a forbidden labelling still breaks fewer rules if it
 # can. Each outweighs any number of the next. Being powers of two, they add and cancel exactly.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._model import GridCRF, flat_costs, has_table_for_each_edge
+from gridcrf._models.grid import GridCRF, flat_costs, has_table_for_each_edge
 from gridcrf.solvers._protocol import Estimate
 
 

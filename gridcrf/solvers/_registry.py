@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from gridcrf._dense import DenseCRF
-from gridcrf._model import GridCRF
+from gridcrf._models.dense import DenseCRF
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._default import default_solver
 from gridcrf.solvers._dense_mean_field import DenseMeanField
 from gridcrf.solvers._gibbs import Gibbs

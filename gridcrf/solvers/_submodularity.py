@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.threads import parallel_map
-from gridcrf._model import GridCRF
-from gridcrf._pairwise import DistanceTerm
+from gridcrf._models.grid import GridCRF
+from gridcrf._models.pairwise import DistanceTerm
 
 _COMPARISONS_BETWEEN_INTERRUPTS = 1 << 24
 

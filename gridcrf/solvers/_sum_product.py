@@ -16,7 +16,7 @@ from gridcrf._engine.semirings import LOG_SUM, PROBABILITIES, Semiring, dot, tot
 from gridcrf._engine.simd import LANES, lane_sum, vectors, where
 from gridcrf._engine.terms import largest_edge_cost
 from gridcrf._engine.tiles import exponentiate
-from gridcrf._model import GridCRF, edge_costs
+from gridcrf._models.grid import GridCRF, edge_costs
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._costs import Costs, Labels
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._models.costs import Costs, Labels
 from gridcrf.solvers._max_flow import Graph, minimum_cut_among
 from gridcrf.solvers._moves import edge_as_arcs, unary_cost
 

@@ -12,7 +12,7 @@ from gridcrf_apps._compare.gallery import Gallery
 from gridcrf_apps._compare.runs import Run
 from gridcrf_apps._compare.styles import styles_for
 from gridcrf_apps._compare.tables import number
-from gridcrf_apps._figure import Figure
+from gridcrf_apps._plots.figure import Figure
 
 _INCHES, _DPI = 10.5, 100
 _FRAME_MS, _FIRST_MS, _LAST_MS = 250, 800, 2500

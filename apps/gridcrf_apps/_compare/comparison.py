@@ -17,7 +17,7 @@ from gridcrf_apps._compare.tables import summary, write_traces
 
 if TYPE_CHECKING:
     from gridcrf_apps._compare.gallery import Gallery
-    from gridcrf_apps._figure import Figure
+    from gridcrf_apps._plots.figure import Figure
 
 _ROUNDING = 1e-12  # Of the energy. The same costs, summed in another order, differ by less.
 

@@ -16,7 +16,7 @@ from gridcrf_apps._compare.gallery import Gallery
 from gridcrf_apps._compare.runs import Run
 from gridcrf_apps._compare.styles import Style, styles_for
 from gridcrf_apps._compare.tables import scores_in
-from gridcrf_apps._figure import Figure
+from gridcrf_apps._plots.figure import Figure
 from gridcrf_apps._terminal import printable
 
 Curves = dict[str, NDArray[Any]]

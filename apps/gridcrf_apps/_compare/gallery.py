@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from gridcrf import GridCRF
+from gridcrf.io._depth import Pixels
 from gridcrf_apps._compare.runs import Run
 from gridcrf_apps._compare.scores import Judge
 from gridcrf_apps._compare.styles import Style
 from gridcrf_apps._compare.tables import final_score, number
-from gridcrf_apps._files.depth import Pixels
-from gridcrf_apps._screen import for_screen
+from gridcrf_apps._plots.screen import for_screen
 from gridcrf_apps._terminal import printable
 
 _MOST_ACROSS = 5

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import cv2
 
-from gridcrf_apps import _files
-from gridcrf_apps._files.depth import Pixels, to_8bit
-from gridcrf_apps._files.reading import check_same_size
-from gridcrf_apps._screen import for_screen
+from gridcrf import io as _files
+from gridcrf.io._depth import Pixels, to_8bit
+from gridcrf.io._reading import check_same_size
+from gridcrf_apps._plots.screen import for_screen
 
 
 def read_grey(path: Path, like: Pixels | None = None) -> Pixels:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from gridcrf import GridCRF, Potts, TruncatedLinear, TruncatedQuadratic
+from gridcrf.io._depth import Pixels
 from gridcrf_apps._compare.scores import Metrics
-from gridcrf_apps._files.depth import Pixels
 
 
 class Task(NamedTuple):

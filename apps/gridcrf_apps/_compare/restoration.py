@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
+from gridcrf import io as _files
 from gridcrf import restore
-from gridcrf_apps import _files
+from gridcrf.io._depth import Pixels
+from gridcrf.io._reading import check_same_size
 from gridcrf_apps._compare.greys import heading, middle, read_grey, shrunk, two_valued
 from gridcrf_apps._compare.request import Prior, Request, Task
-from gridcrf_apps._files.depth import Pixels
-from gridcrf_apps._files.reading import check_same_size
 from gridcrf_apps._samples import sample_path
 
 _N_LEVELS = 32

@@ -12,11 +12,11 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from gridcrf import GridCRF, Solution, iterate, solve
+from gridcrf.io._depth import Pixels
 from gridcrf.solvers import Solver
 from gridcrf.support import checked_solver
 from gridcrf_apps._compare.scores import Judge, change_between
-from gridcrf_apps._files.depth import Pixels
-from gridcrf_apps._options import SOLVER_NAMES
+from gridcrf_apps.cli._options import SOLVER_NAMES
 
 Choice = str | Solver[Any]
 Choices = Iterable[Choice] | Mapping[str, Choice] | Choice | None

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf import GridCRF, Solution
+from gridcrf.io._depth import Pixels, rescale, value_range
 from gridcrf.support import plain_array
 from gridcrf_apps._compare.exact import Exact, solve_exactly
-from gridcrf_apps._files.depth import Pixels, rescale, value_range
 
 Metrics = Mapping[str, Callable[[Solution], float | None]]
 

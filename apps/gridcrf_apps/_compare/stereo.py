@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from gridcrf import Solution
-from gridcrf_apps import _files
+from gridcrf import io as _files
+from gridcrf.io._depth import Pixels
+from gridcrf.io._reading import check_same_size
 from gridcrf_apps._compare.greys import heading, read_grey, shrunk
 from gridcrf_apps._compare.request import Prior, Request, Task
-from gridcrf_apps._files.depth import Pixels
-from gridcrf_apps._files.reading import check_same_size
 from gridcrf_apps._samples import sample_path
 
 _SIZE, _SAMPLE_SIZE, _N_DISPARITIES = 450, 300, 16

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gridcrf_apps._compare.runs import Run
 from gridcrf_apps._compare.scores import COLUMNS, SCORES, Judge, score_named
-from gridcrf_apps._spreadsheets import write_csv
+from gridcrf_apps._measure.spreadsheets import write_csv
 from gridcrf_apps._terminal import printable
 
 

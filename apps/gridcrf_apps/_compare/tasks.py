@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 
 from gridcrf import Scene
-from gridcrf_apps import _files
+from gridcrf import io as _files
+from gridcrf.io._depth import Pixels
 from gridcrf_apps._compare import random_models, restoration
 from gridcrf_apps._compare.request import Prior, Request, Task
 from gridcrf_apps._compare.stereo import stereo
-from gridcrf_apps._files.depth import Pixels
-from gridcrf_apps._painting.rendering import with_strokes
+from gridcrf_apps._gui.painter.rendering import with_strokes
 from gridcrf_apps._samples import sample_path
 
 

@@ -1,0 +1,1 @@
+"""The front ends for painting: a window, a notebook widget and a napari plugin."""

@@ -1,0 +1,1 @@
+"""Objects, their measurements, and scores against a reference."""

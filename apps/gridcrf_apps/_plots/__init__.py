@@ -1,0 +1,1 @@
+"""Figures, and images as a screen can show them."""

@@ -1,0 +1,99 @@
+"""Matching images with their masks or references by name."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from gridcrf.io._names import is_folder, stem_of
+from gridcrf_apps._terminal import note
+from gridcrf_apps.cli._batch import image_files
+
+
+class Partner(NamedTuple):
+    """What goes with an image, and the words that may tell the two files' names apart."""
+
+    name: str
+    words: str
+    image_words: str
+
+
+MASK = Partner("mask", "mask|label|gt|seg|segmentation|annotation", "image|img")
+MAP = Partner(
+    "map",
+    f"{MASK.words}|prob|probabilitie|pred|prediction|logit|softmax|score|map",
+    MASK.image_words,
+)
+REFERENCE = Partner("reference", "clean|mean|gt|truth|reference|ref", "noisy|noise|real")
+
+
+class Pairing(NamedTuple):
+    """The (image, partner) pairs, and a sentence about each file that is in none."""
+
+    pairs: list[tuple[Path, Path]]
+    problems: list[str]
+
+
+def pair_files(images: Path, masks: Path, partner: Partner = MASK) -> Pairing:
+    """Pair two files, or the files of two folders, or those of one folder that holds both.
+
+    Names match whatever their case and format, and failing that without a word such as ``_mask``.
+    """
+    for path in images, masks:
+        path.stat()
+    if not is_folder(images) and not is_folder(masks):
+        return Pairing([(images, masks)], [])
+    left, right = (image_files(path) if is_folder(path) else [path] for path in (images, masks))
+    return pair_names(left, right, partner)
+
+
+def checked_pairs(images: Path, masks: Path, partner: Partner = MASK) -> list[tuple[Path, Path]]:
+    """`pair_files`, with a note on each file that is left out. There must be a pair."""
+    pairs, problems = pair_files(images, masks, partner)
+    if not pairs:
+        raise ValueError(
+            f"no image in {images} could be paired by name with a {partner.name} in {masks}: "
+            + "; ".join(dict.fromkeys([problems[0], problems[-1]]))
+        )
+    for problem in problems:
+        note(f"Left out: {problem}.")
+    return pairs
+
+
+def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing:
+    """A file that is on both sides is a partner if its name says so, and otherwise an image."""
+    both = {path.resolve() for path in left} & {path.resolve() for path in right}
+    named = {path for path in both if _affix(partner.words).search(_key(path, None))}
+    left = [path for path in left if path.resolve() not in named]
+    right = [path for path in right if path.resolve() not in both - named]
+    affix = _affix(f"{partner.words}|{partner.image_words}")
+    pairs, problems = [], []
+    for loosely in False, True:
+        groups: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
+        for side, paths in enumerate((left, right)):
+            for path in paths:
+                groups[_key(path, affix if loosely else None)][side].append(path)
+        left, right = [], []
+        for these, those in groups.values():
+            if not (these and those):
+                left += these
+                right += those
+            elif len(these) == len(those) == 1:
+                pairs.append((these[0], those[0]))
+            else:
+                problems.append(f"{', '.join(map(str, these + those))} cannot be paired one to one")
+    problems += [f"{path} has no {partner.name}" for path in left]
+    problems += [f"{path} has no image" for path in right]
+    return Pairing(sorted(pairs), problems)
+
+
+def _affix(words: str) -> re.Pattern[str]:
+    return re.compile(rf"^({words})s?([-_. ]|(?=\d))|[-_. ]({words})s?$")
+
+
+def _key(path: Path, affix: re.Pattern[str] | None) -> str:
+    name = stem_of(path).casefold().removesuffix(".ome")
+    if affix is None:
+        return name
+    # The mask of photo.jpg is often photo.jpg.png. nnU-Net numbers an image's channel.
+    return re.sub(r"\.(jpe?g|png|tiff?)$|_0000$", "", affix.sub("", name))

@@ -1,0 +1,196 @@
+"""``gridcrf denoise``."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gridcrf.io._names import (
+    ARRAY_SUFFIXES,
+    FIGURE_SUFFIXES,
+    IMAGE_SUFFIXES,
+    NIFTI_SUFFIXES,
+    is_folder,
+    suffix_of,
+)
+from gridcrf.io._options import Reading
+from gridcrf_apps._outputs import check_distinct, check_output
+from gridcrf_apps._terminal import note, report
+from gridcrf_apps.cli import _options
+from gridcrf_apps.cli._batch import Job, check_format, image_files, plan_jobs, run_jobs
+from gridcrf_apps.cli._pairing import REFERENCE, pair_names
+
+_file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE")
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True, type=_options.PATH)
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUT",
+    help="The file to write, or a folder for many inputs. Only --preview can go without it.",
+)
+@click.option(
+    "--sigma",
+    type=_options.FiniteRange(min=0),
+    help="The noise's standard deviation in the image's own units, such as 25 for a noisy 8-bit "
+    "photo. By default it is estimated. Given alone, it means white noise.",
+)
+@click.option(
+    "--noise",
+    type=click.Choice(["auto", "gaussian", "poisson", "correlated", "impulse", "binary"]),
+    default="auto",
+    metavar="KIND",
+    help="auto (the default) finds out. Or: gaussian (one level everywhere), poisson (photon "
+    "counts), correlated (as auto, but hot pixels stay), impulse (salt and pepper) or binary "
+    "(flipped pixels of a two-valued image).",
+)
+@_file_option("--mask", help="An image that is white where pixels are missing, to fill them in.")
+@_options.strength
+@click.option(
+    "--colour-strength",
+    "--color-strength",
+    "colour_strength",
+    type=_options.FiniteRange(min=0),
+    help="The strength for colour noise, apart from luminance grain. By default, --strength.",
+)
+@_file_option("--preview", help="Draw telling crops at several strengths, as .png, .svg or .pdf.")
+@_options.solver
+@click.option(
+    "--model",
+    type=click.Choice(["learned", "classic"]),
+    default="learned",
+    show_default=True,
+    help="classic is the textbook field: a noise likelihood and a truncated prior.",
+)
+@_options.seed
+@_file_option(
+    "--reference",
+    metavar="PATH",
+    help="A clean image, or a folder of them with the inputs' names: print PSNR and SSIM.",
+)
+@_file_option("--figure", help="Draw before and after, as .png, .svg or .pdf.")
+@_file_option("--uncertainty", help="Write the posterior's standard deviation at each pixel.")
+@_options.format_name(
+    IMAGE_SUFFIXES,
+    "The format of the files in an output folder, such as png. By default, each input's own.",
+)
+@click.option(
+    "--float",
+    "as_floats",
+    is_flag=True,
+    help="Write 32-bit floats in the input's units, as .tif, .npy, .nii or .zarr.",
+)
+@_options.scheduler
+@_options.overwrite
+@_options.resume
+@_options.reading
+def denoise(
+    inputs: tuple[Path, ...],
+    output: str | None,
+    mask: Path | None,
+    preview: Path | None,
+    reference: Path | None,
+    figure: Path | None,
+    uncertainty: Path | None,
+    format_name: str | None,
+    as_floats: bool,
+    scheduler: str | None,
+    overwrite: bool,
+    resume: bool,
+    reading: Reading,
+    **settings: Any,
+) -> None:
+    """Remove noise from images, and fill in missing pixels.
+
+    Each INPUT is an image or a folder of images. The result has the size, depth, axes and
+    metadata of its input.
+
+    \b
+      gridcrf denoise noisy.png -o clean.png
+      gridcrf denoise noisy.jpg --preview sheet.png
+      gridcrf denoise scans/ -o cleaned/ --strength 1.5
+      gridcrf denoise slide.tif -o slide.zarr
+    """
+    if output is None and (preview is None or reference or figure or uncertainty):
+        raise click.UsageError("Missing option '-o' / '--output'.")
+    from gridcrf_apps.cli._denoising import SideFiles, denoise_file
+    from gridcrf_apps.cli._inputs import ONLY_IN_MEMORY, loader_for
+    from gridcrf_apps.cli._references import Scores
+
+    is_batch = len(inputs) > 1 or is_folder(inputs[0])
+    if is_batch and (figure or uncertainty or preview):
+        raise click.UsageError("--figure, --preview and --uncertainty take one input file")
+    if is_batch and reference and not reference.is_dir():
+        raise click.UsageError("--reference must be a folder, unless there is one input file")
+    for drawing in filter(None, [figure, preview]):
+        check_output(drawing, FIGURE_SUFFIXES, overwrite=overwrite)
+    if uncertainty:
+        check_output(uncertainty, IMAGE_SUFFIXES, overwrite=overwrite)
+    choices = {"overwrite": overwrite, "resume": resume}
+    jobs = [] if output is None else _jobs(inputs, output, format_name, as_floats, **choices)
+    references = {inputs[0]: reference} if reference else {}
+    if reference and reference.is_dir():
+        jobs, references = _paired(jobs, reference)
+    # Only the denoised image itself may take the place of its input.
+    check_distinct(
+        [*(job.target for job in jobs), figure, uncertainty, preview], [mask, *references.values()]
+    )
+    check_distinct([figure, uncertainty, preview], inputs)
+
+    if preview:
+        if loader_for(inputs, preview, scheduler):
+            raise click.UsageError(f"--preview {ONLY_IN_MEMORY}")
+        from gridcrf_apps.cli._preview import write_preview
+
+        write_preview(inputs[0], reading, preview, mask, settings)
+    scores = []
+
+    def work(job: Job) -> None:
+        if loader_for([job.source], job.target, scheduler) is None:
+            side = SideFiles(mask, references.get(job.source), figure, uncertainty)
+            scores.extend(denoise_file(job, reading, side, settings, as_floats=as_floats))
+        elif reference or figure or uncertainty:
+            raise click.UsageError(f"--reference, --figure and --uncertainty {ONLY_IN_MEMORY}")
+        else:
+            from gridcrf_apps.cli._chunked import denoise_in_chunks
+
+            denoise_in_chunks(job, reading, mask, settings, scheduler, as_floats=as_floats)
+
+    try:
+        if jobs:
+            run_jobs(jobs, work, "Denoising", (lambda _: None) if resume else None)
+    finally:
+        if scores[1:]:
+            report(f"mean of {len(scores)}: {Scores.mean(scores)}")
+
+
+def _jobs(
+    inputs: tuple[Path, ...], output: str, format_name: str | None, as_floats: bool, **choices: bool
+) -> list[Job]:
+    def for_floats(source: Path) -> str:
+        return suffix_of(source) if suffix_of(source) in NIFTI_SUFFIXES else ".tif"
+
+    suffixes = ARRAY_SUFFIXES if as_floats else IMAGE_SUFFIXES
+    suffix = f".{format_name}" if format_name else None
+    if suffix not in (None, *suffixes):
+        raise click.UsageError(f"--float needs one of the formats {', '.join(suffixes)}")
+    in_folder = suffix or (for_floats if as_floats else None)
+    jobs = plan_jobs(inputs, output, suffixes, suffix=in_folder, **choices)
+    check_format(jobs, format_name)
+    return jobs
+
+
+def _paired(jobs: list[Job], folder: Path) -> tuple[list[Job], dict[Path, Path]]:
+    """Each input's reference. A file that is another's reference is not denoised."""
+    sources = [job.source for job in jobs]
+    pairs, problems = pair_names(sources, image_files(folder), REFERENCE)
+    if not pairs:
+        raise ValueError(f"no image in {folder} has the name of an input, so none can be scored")
+    for problem in problems:
+        if not problem.endswith("has no image"):
+            note(f"{problem}.")
+    clean = {reference.resolve() for _, reference in pairs}
+    return [job for job in jobs if job.source.resolve() not in clean], dict(pairs)

@@ -1,0 +1,1 @@
+"""Image operations that the tasks share, for pictures and volumes alike."""

@@ -1,0 +1,1 @@
+"""The models: fields of labels, fields of real numbers, and the fully connected field."""

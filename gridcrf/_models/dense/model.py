@@ -1,0 +1,143 @@
+"""The fully connected CRF: its costs, checked once, and the energy of a labelling."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gridcrf._checks import checked_labelling, plain_array, require_memory
+from gridcrf._engine.threads import parallel_map
+from gridcrf._models.dense.compatibility import label_costs
+from gridcrf._models.dense.kernel import Kernel, features_of
+from gridcrf._models.dense.layout import packed_zeros, runs, unpacked
+from gridcrf._models.dense.permutohedral import Permutohedral
+from gridcrf._models.dense.simplices import Floats
+from gridcrf._regions import Shape
+
+_VALUES_AT_ONCE = 1 << 17  # They are still in the cache when they are checked.
+
+
+@dataclass(frozen=True, init=False, eq=False, repr=False)
+class DenseCRF:
+    """A conditional random field in which every pixel is joined to every other, with K labels.
+
+    A labelling `y` has probability `exp(-E(y)) / Z`, where::
+
+        E(y) = sum over pixels p of unary[p, y_p]
+             + 1/2 sum over kernels, and pixels p and q, of V(y_p, y_q) * k(p, q) / sqrt(s_p * s_q)
+
+    A `Kernel` gives V and the Gaussian k, and s_p is the sum of k(p, q) over q. The sums include
+    q = p, and are approximated on a permutohedral lattice. Solve it with "mean-field".
+
+    Parameters
+    ----------
+    unary : (H, W, K) or (Z, H, W, K) array
+        The cost of each label at each pixel. `+inf` forbids it. The model keeps a read-only copy.
+    kernels : list of Kernel
+
+    References
+    ----------
+    Kraehenbuehl and Koltun (2011), "Efficient inference in fully connected CRFs with Gaussian edge
+    potentials".
+    """
+
+    unary: NDArray[np.floating[Any]]
+    kernels: tuple[Kernel, ...]
+    _packed_unary: Floats  # `unary`, but for a constant at each pixel
+    _filters: tuple[Permutohedral, ...]  # one for each kernel
+
+    def __init__(self, unary: ArrayLike, kernels: Iterable[Kernel]) -> None:
+        unary, packed = _checked_unary(unary)
+        *shape, count = unary.shape
+        kernels = _checked_kernels(kernels, count)
+        filters = tuple(Permutohedral(features_of(k, tuple(shape)), count) for k in kernels)
+        vars(self).update(unary=unary, kernels=kernels, _packed_unary=packed, _filters=filters)
+
+    @property
+    def shape(self) -> Shape:
+        """(H, W) or (Z, H, W)."""
+        return self.unary.shape[:-1]
+
+    @property
+    def n_labels(self) -> int:
+        """K."""
+        return int(self.unary.shape[-1])
+
+    def energy(self, labels: ArrayLike) -> float:
+        """E(labels), for integers from 0 to K - 1 in the lattice's shape."""
+        flat = checked_labelling("labels", labels, self.shape, self.n_labels).ravel()
+
+        def pairwise(index: int) -> float:
+            # Slicing is the transpose of splatting, so the sum can be taken over the vertices.
+            lattice = self._filters[index]
+            amounts = lattice.splat_labels(flat, self.n_labels)
+            costs = label_costs(self.kernels[index].weight, lattice.blur(amounts.copy()))
+            return float(np.einsum("bvl,bvl->bv", amounts, costs).sum(dtype=np.float64)) / 2
+
+        chosen = self.unary.ravel()[np.arange(0, self.unary.size, self.n_labels) + flat]
+        with np.errstate(over="ignore"):
+            unary = float(chosen.sum(dtype=np.float64))
+        return unary + sum(parallel_map(pairwise, range(len(self.kernels))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseCRF, (self.unary, self.kernels)
+
+    def __repr__(self) -> str:
+        size = "x".join(map(str, self.shape))
+        return f"<DenseCRF {size}, {self.n_labels} labels, kernels {list(self.kernels)}>"
+
+
+def _checked_unary(value: ArrayLike) -> tuple[NDArray[Any], Floats]:
+    """A read-only copy, in float32 if that loses nothing, and packed rows to compute with."""
+    given = plain_array("unary", value)
+    if given.ndim not in (3, 4) or given.size == 0:
+        raise ValueError(
+            f"unary must have shape (H, W, K) or (Z, H, W, K) with no empty axis, got {given.shape}"
+        )
+    fits = np.can_cast(given.dtype, np.float32)
+    require_memory((4 if fits else 12) * given.size, f"unary of shape {given.shape}")
+    packed = packed_zeros(given.size)
+    rounded = unpacked(packed, given.shape)
+    unary: NDArray[Any] = rounded if fits else np.empty(given.shape)
+
+    def copy(rows: slice) -> bool:
+        unary[rows] = part = given[rows]
+        if not fits:
+            # A difference too large for float32 may as well be +inf, and NaN is refused below.
+            with np.errstate(over="ignore", invalid="ignore"):
+                np.subtract(unary[rows], part.min(axis=-1, keepdims=True), out=rounded[rows])
+        return bool(np.isfinite(unary[rows]).all())
+
+    pieces = runs(len(given), max(1, _VALUES_AT_ONCE // given[0].size))
+    if not all(parallel_map(copy, [slice(*piece) for piece in pieces])):
+        _refuse_impossible(unary)
+    unary.flags.writeable = False
+    return unary, packed
+
+
+def _refuse_impossible(unary: NDArray[Any]) -> None:
+    if not unary.min() > -np.inf:
+        raise ValueError(f"unary must be finite or +inf, got {unary.min()}")
+    impossible = np.argwhere(np.isinf(unary).all(axis=-1))
+    if len(impossible):
+        raise ValueError(
+            "unary must allow a label at each pixel, but every label is forbidden (+inf) at "
+            f"pixel {tuple(impossible[0].tolist())}"
+        )
+
+
+def _checked_kernels(given: Iterable[Kernel], n_labels: int) -> tuple[Kernel, ...]:
+    if not isinstance(given, Iterable):
+        raise TypeError(f"kernels must be a list of Kernel objects, got {type(given).__name__}")
+    kernels = tuple(given)
+    for index, kernel in enumerate(kernels):
+        if not isinstance(kernel, Kernel):
+            raise TypeError(f"kernels[{index}] must be a Kernel, got {type(kernel).__name__}")
+        if np.shape(kernel.weight) not in ((), (n_labels, n_labels)):
+            raise ValueError(
+                f"the weight of kernels[{index}] must be a number or a table of shape "
+                f"{(n_labels, n_labels)}, got shape {np.shape(kernel.weight)}"
+            )
+    return kernels

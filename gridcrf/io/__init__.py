@@ -1,0 +1,5 @@
+"""Image, mask and stroke files. `__init__.pyi` lists the public names."""
+
+import lazy_loader as _lazy
+
+__getattr__, __dir__, __all__ = _lazy.attach_stub(__name__, __file__)

@@ -1,0 +1,15 @@
+from ._masks import Mask as Mask
+from ._masks import read_mask as read_mask
+from ._masks import read_masks as read_masks
+from ._masks import read_missing as read_missing
+from ._masks import read_strokes as read_strokes
+from ._masks import write_mask as write_mask
+from ._palette import PALETTE as PALETTE
+from ._picture import Picture as Picture
+from ._predictions import read_prediction as read_prediction
+from ._reading import read_image as read_image
+from ._reading import read_picture as read_picture
+from ._reading import read_pictures as read_pictures
+from ._writing import check_fits as check_fits
+from ._writing import write_image as write_image
+from ._writing import write_pictures as write_pictures
