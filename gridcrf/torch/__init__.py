@@ -1,0 +1,15 @@
+"""Conditional random fields as differentiable PyTorch layers, for training a network through them.
+
+Tensors have PyTorch's layout: (N, channels, H, W) or (N, channels, Z, H, W).
+"""
+
+from importlib.util import find_spec as _find_spec
+
+from gridcrf._checks import missing_extra as _missing_extra
+
+if _find_spec("torch") is None:
+    raise _missing_extra("torch", "gridcrf.torch")
+
+from gridcrf.torch._gaussian import gaussian_mean
+
+__all__ = ["gaussian_mean"]
