@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._display import segmentation_png
 from gridcrf._segment.planes import Labels
 
 
@@ -36,10 +37,7 @@ class Segmentation:
         return np.minimum(2 * (1 - best), 1)
 
     def _repr_png_(self) -> bytes:
-        from gridcrf._display import section, segmentation_png
-
-        labels = section(self.labels, has_channels=False)
-        return segmentation_png(labels, section(self.uncertainty, has_channels=False))
+        return segmentation_png(self.labels, self.uncertainty)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""What the labelling tasks share: predictions, the Potts field, results, scores and colours."""
