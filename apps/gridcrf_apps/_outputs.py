@@ -10,6 +10,8 @@ import click
 
 from gridcrf.io._names import ZARR, is_zarr, suffix_of
 
+FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
+
 
 def check_output(path: Path, suffixes: Sequence[str], *, overwrite: bool, hint: str = "") -> None:
     """Raise unless a file can be written at `path`, in a format named in `suffixes`."""

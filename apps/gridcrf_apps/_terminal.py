@@ -2,8 +2,10 @@
 
 import errno
 import functools
+import logging
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -38,6 +40,25 @@ def quiet() -> Iterator[None]:
         yield
     finally:
         _is_quiet.reset(token)
+
+
+@contextmanager
+def collecting_notes() -> Iterator[list[str]]:
+    """Yield a list that receives the warnings that gridcrf logs in this thread."""
+    notes: list[str] = []
+    thread = threading.get_ident()
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                notes.append(record.getMessage())
+
+    logger, collector = logging.getLogger("gridcrf"), Collector(logging.WARNING)
+    logger.addHandler(collector)
+    try:
+        yield notes
+    finally:
+        logger.removeHandler(collector)
 
 
 @contextmanager

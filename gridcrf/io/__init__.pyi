@@ -4,9 +4,17 @@ from ._masks import read_masks as read_masks
 from ._masks import read_missing as read_missing
 from ._masks import read_strokes as read_strokes
 from ._masks import write_mask as write_mask
+from ._names import is_folder as is_folder
 from ._palette import PALETTE as PALETTE
 from ._picture import Picture as Picture
 from ._predictions import read_prediction as read_prediction
+from ._public import Image as Image
+from ._public import default_suffix as default_suffix
+from ._public import list_images as list_images
+from ._public import read as read
+from ._public import split_name as split_name
+from ._public import suffixes as suffixes
+from ._public import write as write
 from ._reading import read_image as read_image
 from ._reading import read_picture as read_picture
 from ._reading import read_pictures as read_pictures

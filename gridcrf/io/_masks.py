@@ -1,12 +1,13 @@
 """Masks and strokes: from the files that people make to class numbers, and back."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageColor
+from PIL import Image, ImageColor
 
 from gridcrf.io._depth import Pixels
 from gridcrf.io._names import ARRAY_SUFFIXES, MASK_SUFFIXES, TIFF_SUFFIXES, suffix_of
@@ -24,6 +25,8 @@ from gridcrf.io._picture import Picture
 from gridcrf.io._regions import CLEAR, Regions, find_regions
 from gridcrf.io._writing import write_image
 
+_NOTES = 0x9213
+
 
 @dataclass(frozen=True)
 class Mask:
@@ -35,6 +38,7 @@ class Mask:
     labels: Pixels
     colours: Mapping[int, Colour] = field(default_factory=dict)
     nodata: int | None = None
+    text: Mapping[str, str] = field(default_factory=dict)
 
     def class_named(self, name: str) -> int:
         """Return the class that a number, a colour's name or ``#rrggbb`` stands for."""
@@ -96,7 +100,15 @@ def read_strokes(path: Path, image: Picture | None = None) -> Mask:
     if regions.nodata is not None:
         labels = np.where(regions.labels == regions.nodata, 0, regions.labels)
         regions = regions._replace(labels=labels, colours={0: BLACK} | regions.colours, nodata=None)
-    return _strokes(regions)
+    exif = Image.Exif()
+    exif.load(read_partner(path, None).exif or b"")
+    return replace(_strokes(regions), text=json.loads(exif.get(_NOTES, "{}")))
+
+
+def _as_exif(text: Mapping[str, str]) -> bytes:
+    exif = Image.Exif()
+    exif[_NOTES] = json.dumps(dict(text))
+    return exif.tobytes()
 
 
 def read_missing(path: Path, image: Picture | None = None) -> Pixels:
@@ -113,13 +125,16 @@ def write_mask(
     path: Path,
     labels: Pixels,
     colours: Mapping[int, Colour] | None = None,
-    image: Picture | None = None,
+    like: Picture | None = None,
+    *,
+    text: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Write integer `labels`, in `colours` where given, so that they read back the same."""
     if suffix_of(path) not in MASK_SUFFIXES:
         raise ValueError(f"cannot write {path}: a mask's name ends in {', '.join(MASK_SUFFIXES)}")
     ends = int(labels.min()), int(labels.max())
-    picture, notes = mask_picture(path, labels, ends, colours, image or Picture(labels))
+    picture, notes = mask_picture(path, labels, ends, colours, like or Picture(labels))
+    picture = replace(picture, exif=_as_exif(text)) if text else picture
     return write_image(path, picture) + notes
 
 

@@ -10,9 +10,7 @@ from typing import Any
 import click
 
 from gridcrf.io._options import Reading
-
-# Spelled out because importing the solvers imports Numba. A test compares the two lists.
-SOLVER_NAMES = ("icm", "gibbs", "mean-field", "sum-product", "max-product", "trws", "graph-cut")
+from gridcrf_apps._solvers import SOLVER_NAMES
 
 # An unreadable file is a failure (exit code 1, and a batch goes on), not bad usage.
 PATH = click.Path(path_type=Path, readable=False)
