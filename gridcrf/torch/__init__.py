@@ -11,5 +11,8 @@ if _find_spec("torch") is None:
     raise _missing_extra("torch", "gridcrf.torch")
 
 from gridcrf.torch._gaussian import gaussian_mean
+from gridcrf.torch._layer import CRF
+from gridcrf.torch._loss import CRFLoss
+from gridcrf.torch._mean_field import mean_field
 
-__all__ = ["gaussian_mean"]
+__all__ = ["CRF", "CRFLoss", "gaussian_mean", "mean_field"]

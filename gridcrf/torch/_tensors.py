@@ -35,3 +35,23 @@ def check_shape(name: str, tensor: Tensor, leading: str, shape: tuple[int, ...])
         raise ValueError(
             f"{name} must have shape ({leading}, {lattice}) = {shape}, got {tuple(tensor.shape)}"
         )
+
+
+def checked_prediction(logits: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+    """A network's logits and its image, which may hold integers, in the type to compute in."""
+    if isinstance(image, Tensor) and not (image.is_floating_point() or image.is_complex()):
+        image = image.float()
+    dtype = checked_dtype(logits=logits, image=image)
+    check_batch("logits", logits, "K")
+    check_batch("image", image, "C")
+    if logits.shape[1] == 1:
+        raise ValueError(
+            "logits must have a channel for each of 2 or more labels, got 1: for a network with a "
+            "sigmoid, pass torch.cat([torch.zeros_like(logits), logits], dim=1)"
+        )
+    if len(image) != len(logits) or image.shape[2:] != logits.shape[2:]:
+        raise ValueError(
+            "image and logits must have the same shape except for their channels, which come "
+            f"second, got {tuple(image.shape)} and {tuple(logits.shape)}"
+        )
+    return logits.to(dtype), image.to(dtype)
