@@ -18,6 +18,20 @@ _DEFAULT_GIB = 8.0
 _MOST_ELONGATED = 1e6
 
 
+class ArgumentError(ValueError):
+    """A bad value for one argument. The message is the argument's name and then the problem.
+
+    A front end can put the name of a file or a flag in the argument's place.
+    """
+
+    def __init__(self, argument: str, problem: str) -> None:
+        super().__init__(argument, problem)
+        self.argument, self.problem = argument, problem
+
+    def __str__(self) -> str:
+        return f"{self.argument} {self.problem}"
+
+
 def missing_extra(extra: str, cause: object) -> ModuleNotFoundError:
     remedy = f'in a clone of gridcrf, run pip install ".[{extra}]"'
     return ModuleNotFoundError(f'{cause} needs the "{extra}" extra: {remedy}')
@@ -31,7 +45,7 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise ValueError(f"{name} must be a rectangular array of numbers: {error}") from None
+        raise ArgumentError(name, f"must be a rectangular array of numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         came = f"dtype {array.dtype}" if array.ndim else type(value).__name__
         raise TypeError(f"{name} must be an array of real numbers, got {came}")
@@ -58,9 +72,10 @@ def refuse_masked(name: str, value: object) -> None:
     parts = value if isinstance(value, list | tuple) else [value]
     may_hide = any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, parts)))
     if may_hide and any(map(np.ma.is_masked, parts)):
-        raise ValueError(
-            f"{name} must have a value everywhere, got a masked array that hides some: fill them "
-            "in first, for example with its method filled()"
+        raise ArgumentError(
+            name,
+            "must have a value everywhere, got a masked array that hides some: fill them "
+            "in first, for example with its method filled()",
         )
 
 
@@ -72,10 +87,10 @@ def checked_labelling(
     if array.dtype.kind == "f":
         raise TypeError(f"{name} must be integers, got dtype {array.dtype}")
     if array.shape != shape:
-        raise ValueError(f"{name} must have the lattice's shape {shape}, got {array.shape}")
+        raise ArgumentError(name, f"must have the lattice's shape {shape}, got {array.shape}")
     if array.min() < 0 or array.max() >= n_labels:
-        raise ValueError(
-            f"{name} must be from 0 to {n_labels - 1}, got {array.min()} to {array.max()}"
+        raise ArgumentError(
+            name, f"must be from 0 to {n_labels - 1}, got {array.min()} to {array.max()}"
         )
     return np.array(array, np.int32, order="C")
 
@@ -86,12 +101,15 @@ def checked_spacing(spacing: ArrayLike | None) -> Spacing:
         return PICTURE
     lengths = plain_array("spacing", spacing).astype(np.float64)
     if lengths.shape != (3,) or not (np.isfinite(lengths) & (lengths > 0)).all():
-        raise ValueError(
-            "spacing must be a voxel's size as three finite numbers (z, y, x) above 0, or None for "
-            f"a picture, got {spacing!r:.60}"
+        raise ArgumentError(
+            "spacing",
+            "must be a voxel's size as three finite numbers (z, y, x) above 0, or None for "
+            f"a picture, got {spacing!r:.60}",
         )
     if lengths.max() / _MOST_ELONGATED > lengths.min():
-        raise ValueError(f"spacing must be in one unit for all three axes, got {spacing!r:.60}")
+        raise ArgumentError(
+            "spacing", f"must be in one unit for all three axes, got {spacing!r:.60}"
+        )
     # Rounded, so that neither the unit nor a file's float32 decides how a length is rounded.
     return tuple(round(length, 4) for length in (lengths / lengths.min()).tolist())
 
@@ -109,9 +127,10 @@ def checked_image(image: ArrayLike, name: str = "image", n_axes: int = 2) -> NDA
     array, axes = real_array(name, image), axis_names(n_axes)
     if array.ndim - n_axes not in (0, 1) or array.size == 0:
         reason = "" if n_axes == 2 else ", since spacing is given"
-        raise ValueError(
-            f"{name} must have shape ({axes}) or ({axes}, C) with no empty axis{reason}, got "
-            f"{array.shape}"
+        raise ArgumentError(
+            name,
+            f"must have shape ({axes}) or ({axes}, C) with no empty axis{reason}, got "
+            f"{array.shape}",
         )
     return array
 
@@ -134,10 +153,10 @@ def checked_number(
     number = float(value)
     if math.isnan(number) or number == -math.inf or (finite and number == math.inf):
         expected = "a finite number" if finite else "a finite number or +inf"
-        raise ValueError(f"{name} must be {expected}, got {number}")
+        raise ArgumentError(name, f"must be {expected}, got {number}")
     if not low <= number <= high:
         expected = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise ValueError(f"{name} must be {expected}, got {number:g}")
+        raise ArgumentError(name, f"must be {expected}, got {number:g}")
     return number
 
 
@@ -145,7 +164,7 @@ def checked_integer(name: str, value: object, low: int = 0) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, got {type(value).__name__}")
     if int(value) < low:
-        raise ValueError(f"{name} must be at least {low}, got {value}")
+        raise ArgumentError(name, f"must be at least {low}, got {value}")
     return int(value)
 
 

@@ -2,10 +2,17 @@
 
 from importlib.util import find_spec
 
-_MODULES = {"dask": ("dask", "distributed", "zarr"), "notebook": ("anywidget",)}
+_MODULES = {
+    "dask": ("dask", "distributed", "zarr"),
+    "formats": ("pydicom", "rawpy"),
+    "notebook": ("anywidget",),
+    "pretrained": ("torch", "transformers"),
+    "torch": ("torch",),
+}
 
 
-def require_extra(extra: str, cause: object, error: type[Exception] = ValueError) -> None:
+def require_extra(extra: str, cause: object, error: type[Exception] = ModuleNotFoundError) -> None:
+    """Raise `error` unless the extra is installed. `cause` is the file or feature that needs it."""
     if not all(map(find_spec, _MODULES[extra])):
         remedy = f'in a clone of gridcrf, run pip install ".[{extra}]"'
         raise error(f'{cause} needs the "{extra}" extra: {remedy}')
