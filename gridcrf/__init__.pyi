@@ -10,6 +10,7 @@ from ._matte import matte as matte
 from ._matte import unmix as unmix
 from ._models.dense import DenseCRF as DenseCRF
 from ._models.dense import Kernel as Kernel
+from ._models.gaussian import GaussianCRF as GaussianCRF
 from ._models.grid import GridCRF as GridCRF
 from ._models.pairwise import Potts as Potts
 from ._models.pairwise import TruncatedLinear as TruncatedLinear

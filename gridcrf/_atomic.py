@@ -33,8 +33,12 @@ def inherit_permissions(old: Path, new: Path) -> None:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Yield a stream whose contents become the file `path` only if the block finishes."""
+def atomic_write(path: Path, *, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """Yield a stream whose contents become the file `path` only if the block finishes.
+
+    Without `overwrite`, it raises `FileExistsError` if the file is there by then, even if another
+    process made it a moment before.
+    """
     target = path.resolve()  # Write through a link, as open() would.
     partial = partial_path(target)
     mode = 0o600 if target.exists() else 0o666  # What is replaced may be private.
@@ -45,7 +49,11 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(raw.fileno())
         inherit_permissions(target, partial)
+        if not overwrite:
+            target.touch(exist_ok=False)  # Only one process can claim the name.
         partial.replace(target)
+    except FileExistsError:
+        raise FileExistsError(f"{path} already exists; pass --overwrite to replace it") from None
     except OSError as error:
         reason = error.strerror or f"{error} (is the disk full?)"
         raise OSError(f"cannot write {path}: {reason}") from error

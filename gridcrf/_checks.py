@@ -79,6 +79,14 @@ def refuse_masked(name: str, value: object) -> None:
         )
 
 
+def refuse_where(name: str, array: NDArray[Any], wrong: NDArray[np.bool_], expected: str) -> None:
+    """If any entry is `wrong`, raise an error that shows the first."""
+    if wrong.any():
+        index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        value = "NaN" if np.isnan(array[index]) else array[index]
+        raise ArgumentError(name, f"must be {expected}, got {value} at index {index}")
+
+
 def checked_labelling(
     name: str, labels: ArrayLike, shape: tuple[int, ...], n_labels: int
 ) -> NDArray[np.int32]:

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 _MODULES = {
     "dask": ("dask", "distributed", "zarr"),
-    "formats": ("pydicom", "rawpy"),
+    "formats": ("pillow_heif", "pydicom", "rawpy"),
     "notebook": ("anywidget",),
     "pretrained": ("torch", "transformers"),
     "torch": ("torch",),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import checked_labelling, plain_array, require_memory
+from gridcrf._checks import checked_labelling, plain_array, refuse_where, require_memory
 from gridcrf._engine.stencil import Offsets, Stencil, checked_neighbours
 from gridcrf._engine.threads import parallel_map, row_bands
 from gridcrf._models.costs import (
@@ -181,15 +181,9 @@ def _float_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
     return copy
 
 
-def _refuse(name: str, array: NDArray[Any], wrong: NDArray[np.bool_], expected: str) -> None:
-    index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
-    value = "NaN" if np.isnan(array[index]) else array[index]
-    raise ValueError(f"{name} must be {expected}, got {value} at index {index}")
-
-
 def refuse_nan(name: str, costs: NDArray[Any]) -> None:
     if not costs.min() > -np.inf:
-        _refuse(name, costs, ~(costs > -np.inf), "finite or +inf")
+        refuse_where(name, costs, ~(costs > -np.inf), "finite or +inf")
 
 
 def _checked_unary(value: ArrayLike) -> NDArray[Any]:
@@ -250,8 +244,7 @@ def _checked_weights(value: ArrayLike, stencil: Stencil) -> NDArray[Any]:
         raise ValueError(f"weights must have shape ({axes}) = {edges}, got {array.shape}")
     weights = _float_copy("weights", array)
     stencil.clear_outside(weights)
-    if not np.isfinite(weights).all():
-        _refuse("weights", weights, ~np.isfinite(weights), "finite")
+    refuse_where("weights", weights, ~np.isfinite(weights), "finite")
     weights.flags.writeable = False
     return weights
 
@@ -264,5 +257,4 @@ def _refuse_negative_infinity(crf: GridCRF) -> None:
     else:
         forbids = np.isinf(crf.pairwise).any(axis=(-2, -1))
     wrong = ((crf.weights < 0).T & forbids.T).T  # Transposed, so that a first axis broadcasts.
-    if wrong.any():
-        _refuse("weights", crf.weights, wrong, "at least 0 where pairwise holds +inf")
+    refuse_where("weights", crf.weights, wrong, "at least 0 where pairwise holds +inf")

@@ -1,5 +1,7 @@
 """Solver objects, which hold settings, and what a solver of your own needs."""
 
+from gridcrf.solvers._exact import Exact
+from gridcrf.solvers._gaussian.conjugate_gradients import ConjugateGradients
 from gridcrf.solvers._gibbs import Gibbs
 from gridcrf.solvers._graph_cut import GraphCut
 from gridcrf.solvers._icm import ICM
@@ -12,7 +14,9 @@ from gridcrf.solvers._trws import TRWS
 __all__ = [
     "ICM",
     "TRWS",
+    "ConjugateGradients",
     "Estimate",
+    "Exact",
     "Gibbs",
     "GraphCut",
     "MaxProduct",

@@ -17,11 +17,13 @@ class UnsupportedModelError(ValueError):
 class Estimate:
     """What a solver knows after an iteration. See `gridcrf.Solution` for the fields."""
 
-    labels: NDArray[np.integer[Any]]
+    labels: NDArray[Any]
     marginals: NDArray[np.floating[Any]] | None = None
     edge_marginals: NDArray[np.floating[Any]] | None = None
     log_z: float | None = None
     lower_bound: float | None = None
+    mean: NDArray[np.floating[Any]] | None = None
+    variance: NDArray[np.floating[Any]] | None = None
 
 
 @runtime_checkable
@@ -32,10 +34,10 @@ class Solver(Protocol[State]):
     `max_iter` and `tol`, if present, are the defaults that `solve` uses with this solver.
     """
 
-    def start(self, crf: Any, init: NDArray[np.int32] | None, seed: int) -> State:
-        """Make the state of a run on a `GridCRF` or a `DenseCRF`.
+    def start(self, crf: Any, init: NDArray[Any] | None, seed: int) -> State:
+        """Make the state of a run on a `GridCRF`, a `GaussianCRF` or a `DenseCRF`.
 
-        `init` is a checked labelling that the solver may keep.
+        `init` is a checked labelling, or a Gaussian field's values, that the solver may keep.
         """
 
     def step(self, state: State) -> float:

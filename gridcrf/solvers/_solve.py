@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_integer, checked_labelling, checked_number
-from gridcrf._models.dense import DenseCRF
-from gridcrf._models.grid import GridCRF
+from gridcrf._models.gaussian import GaussianCRF
 from gridcrf.solvers._protocol import Solver
-from gridcrf.solvers._registry import resolve_solver
+from gridcrf.solvers._registry import Model, resolve_solver
 
 _DEFAULT_MAX_ITER = 100
 _DEFAULT_TOL = 1e-4
@@ -36,11 +35,15 @@ class Solution:
     Attributes
     ----------
     labels : (H, W) or (Z, H, W) integers
+        For a `GaussianCRF`, real numbers shaped like its `mean`.
     energy : float
         Equals `crf.energy(labels)`.
     marginals : (..., K) array or None
     edge_marginals : (D, ..., K, K) array or None
         From `SumProduct(edge_marginals=True)`. Zero where an edge would leave the lattice.
+    mean, variance : arrays or None
+        A `GaussianCRF`'s marginals, shaped like `labels`. `mean` is `labels` itself, except that
+        Gibbs gives the average of its samples. ICM and conjugate gradients have no `variance`.
     log_z : float or None
         A lower bound from mean field. From sum-product, exact on a chain and else Bethe's estimate.
         None for a `DenseCRF`.
@@ -54,10 +57,12 @@ class Solution:
         `change`, `log_z` and `lower_bound`.
     """
 
-    labels: NDArray[np.integer[Any]] = field(repr=False)
+    labels: NDArray[Any] = field(repr=False)
     energy: float
     marginals: NDArray[np.floating[Any]] | None = field(repr=False)
     edge_marginals: NDArray[np.floating[Any]] | None = field(repr=False)
+    mean: NDArray[np.floating[Any]] | None = field(default=None, repr=False)
+    variance: NDArray[np.floating[Any]] | None = field(default=None, repr=False)
     log_z: float | None
     lower_bound: float | None
     iterations: int
@@ -66,7 +71,7 @@ class Solution:
 
 
 def solve(
-    crf: GridCRF | DenseCRF,
+    crf: Model,
     solver: str | Solver[Any] | None = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -78,17 +83,18 @@ def solve(
 
     Parameters
     ----------
-    crf : GridCRF or DenseCRF
+    crf : GridCRF, GaussianCRF or DenseCRF
     solver : str or solver object, optional
-        "icm", "gibbs", "mean-field", "sum-product", "max-product", "trws", "graph-cut", or an
-        object from `gridcrf.solvers`. By default, the best minimiser for this model. A `DenseCRF`
+        "icm", "gibbs", "mean-field", "sum-product", "max-product", "trws", "graph-cut",
+        "conjugate-gradients", "exact", or an object from `gridcrf.solvers`. By default, the best
+        minimiser for this model. The first five take a `GridCRF` or a `GaussianCRF`. A `DenseCRF`
         takes "mean-field" only.
     max_iter : int, optional
         The most iterations to run. Each solver has a default.
     tol : float, optional
         Stop once an iteration changes no more than this. 0 runs all `max_iter` iterations.
-    init : integers in the lattice's shape, optional
-        A labelling to start from.
+    init : array, optional
+        A labelling to start from, or for a `GaussianCRF` values shaped like its `mean`.
     seed : int
         The same seed gives the same result, on any number of threads.
     trace : bool
@@ -97,7 +103,9 @@ def solve(
     Raises
     ------
     UnsupportedModelError
-        If the solver cannot take the model.
+        If the solver cannot take the model, or diverges on it.
+    ValueError
+        If a `GaussianCRF` has no minimum, or more than one.
     """
     run = _Run(crf, solver, max_iter, tol, init, seed, trace)
     while not run.finished:
@@ -106,7 +114,7 @@ def solve(
 
 
 def iterate(
-    crf: GridCRF | DenseCRF,
+    crf: Model,
     solver: str | Solver[Any] | None = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -126,10 +134,16 @@ def iterate(
     return solutions()
 
 
+def _checked_init(init: ArrayLike, crf: Model) -> NDArray[Any]:
+    if isinstance(crf, GaussianCRF):
+        return crf._checked_values("init", init).astype(crf.mean.dtype, order="C")
+    return checked_labelling("init", init, crf.shape, crf.n_labels)
+
+
 class _Run:
     def __init__(
         self,
-        crf: GridCRF | DenseCRF,
+        crf: Model,
         solver: str | Solver[Any] | None,
         max_iter: int | None,
         tol: float | None,
@@ -137,8 +151,10 @@ class _Run:
         seed: int,
         trace: bool,
     ) -> None:
-        if not isinstance(crf, GridCRF | DenseCRF):
-            raise TypeError(f"crf must be a GridCRF or a DenseCRF, got {type(crf).__name__}")
+        if not isinstance(crf, Model):
+            raise TypeError(
+                f"crf must be a GridCRF, a GaussianCRF or a DenseCRF, got {type(crf).__name__}"
+            )
         self._crf, self._solver = crf, resolve_solver(solver, crf)
         if max_iter is None:
             max_iter = getattr(self._solver, "max_iter", _DEFAULT_MAX_ITER)
@@ -146,7 +162,7 @@ class _Run:
             tol = getattr(self._solver, "tol", _DEFAULT_TOL)
         self._max_iter = checked_integer("max_iter", max_iter, low=1)
         self._tol = checked_number("tol", tol, low=0)
-        labels = None if init is None else checked_labelling("init", init, crf.shape, crf.n_labels)
+        labels = None if init is None else _checked_init(init, crf)
         seed = checked_integer("seed", seed)
 
         self._trace: list[Progress] | None = [] if trace else None
@@ -183,6 +199,8 @@ class _Run:
             energy=energy,
             marginals=found.marginals,
             edge_marginals=found.edge_marginals,
+            mean=found.mean,
+            variance=found.variance,
             log_z=found.log_z,
             lower_bound=found.lower_bound,
             iterations=self._iterations,
