@@ -20,12 +20,15 @@ def full_scale(dtype: np.dtype[Any]) -> float:
     return np.iinfo(dtype).max if dtype.kind in "iu" else 1
 
 
-def value_range(pixels: NDArray[Any]) -> tuple[float, float]:
+def value_range(pixels: NDArray[Any], white: float | None = None) -> tuple[float, float]:
     """The values of black and white: a customary range if one fits the pixels, else their extremes.
 
     Integers run from 0 to the least of 255, 1023, 4095, 16383 and 65535 that holds them. Floats run
-    from 0 to 1 or to 255, if they reach a sixteenth of that. NaN and infinity are left out.
+    from 0 to 1 or to 255, if they reach a sixteenth of that. NaN and infinity are left out. A known
+    `white`, such as a file states, takes the place of that guess.
     """
+    if white is not None:
+        return 0, white
     if pixels.dtype.name in ("bool", "uint8"):
         return 0, _DTYPE_WHITES[pixels.dtype.name][0]
     finite = np.isfinite(pixels)
@@ -35,10 +38,10 @@ def value_range(pixels: NDArray[Any]) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     whites: Iterable[int] = _SENSOR_WHITES
     if pixels.dtype.kind == "f":
-        whites = (white for white in _FLOAT_WHITES[:2] if high > white / 16 or high == 0)
-    for white in whites:
-        if low >= 0 and high <= white:
-            return 0, white
+        whites = (top for top in _FLOAT_WHITES[:2] if high > top / 16 or high == 0)
+    for top in whites:
+        if low >= 0 and high <= top:
+            return 0, top
     return (low, high) if low < high else (min(low, 0), max(high, 0))
 
 
@@ -62,6 +65,13 @@ def rescale(pixels: NDArray[Any], limits: tuple[float, float], dtype: DTypeLike)
         scaled = (pixels[rows].astype(np.float64) - low) / (high - low) * white
         result[rows] = np.nan_to_num(scaled).clip(0, white).round()
     return result
+
+
+def to_8bit(pixels: NDArray[Any], white: float | None = None) -> NDArray[np.uint8]:
+    """Scale pixels of any depth from their `value_range` to 0-255."""
+    limits = value_range(pixels, white)
+    is_ready = pixels.dtype == np.uint8 and limits == (0, 255)
+    return pixels if is_ready else rescale(pixels, limits, np.uint8)
 
 
 def unit_ratio(dtype: str, level: float, other_dtype: str, other_level: float) -> float:
