@@ -1,7 +1,7 @@
 """The one loop that runs every solver."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -78,6 +78,8 @@ def solve(
     init: ArrayLike | None = None,
     seed: int = 0,
     trace: bool = False,
+    *,
+    progress: Callable[[int, int], object] | None = None,
 ) -> Solution:
     """Run a solver on a model until it converges.
 
@@ -99,6 +101,9 @@ def solve(
         The same seed gives the same result, on any number of threads.
     trace : bool
         Record every iteration in `Solution.trace`.
+    progress : callable, optional
+        Called before each iteration with the number done and `max_iter`. To cancel the run, raise
+        an exception from it.
 
     Raises
     ------
@@ -109,6 +114,8 @@ def solve(
     """
     run = _Run(crf, solver, max_iter, tol, init, seed, trace)
     while not run.finished:
+        if progress is not None:
+            progress(run.iterations, run.max_iter)
         run.step()
     return run.solution()
 
@@ -160,13 +167,13 @@ class _Run:
             max_iter = getattr(self._solver, "max_iter", _DEFAULT_MAX_ITER)
         if tol is None:
             tol = getattr(self._solver, "tol", _DEFAULT_TOL)
-        self._max_iter = checked_integer("max_iter", max_iter, low=1)
+        self.max_iter = checked_integer("max_iter", max_iter, low=1)
         self._tol = checked_number("tol", tol, low=0)
         labels = None if init is None else _checked_init(init, crf)
         seed = checked_integer("seed", seed)
 
         self._trace: list[Progress] | None = [] if trace else None
-        self._iterations, self._change = 0, np.inf
+        self.iterations, self._change = 0, np.inf
         began = time.perf_counter()
         self._state = self._solver.start(crf, labels, seed)
         self._seconds = time.perf_counter() - began
@@ -174,13 +181,13 @@ class _Run:
 
     @property
     def finished(self) -> bool:
-        return self._iterations >= self._max_iter or (self._tol > 0 and self._change <= self._tol)
+        return self.iterations >= self.max_iter or (self._tol > 0 and self._change <= self._tol)
 
     def step(self) -> None:
         began = time.perf_counter()
         self._change = float(self._solver.step(self._state))
         self._seconds += time.perf_counter() - began
-        self._iterations += 1
+        self.iterations += 1
         self._latest = None if self._trace is None else self._read()
 
     def solution(self) -> Solution:
@@ -192,7 +199,7 @@ class _Run:
         if self._trace is not None:
             bounds = found.log_z, found.lower_bound
             self._trace.append(
-                Progress(self._iterations, self._seconds, energy, self._change, *bounds)
+                Progress(self.iterations, self._seconds, energy, self._change, *bounds)
             )
         return Solution(
             labels=found.labels,
@@ -203,7 +210,7 @@ class _Run:
             variance=found.variance,
             log_z=found.log_z,
             lower_bound=found.lower_bound,
-            iterations=self._iterations,
+            iterations=self.iterations,
             converged=self._change <= self._tol,
             trace=None if self._trace is None else tuple(self._trace),
         )
