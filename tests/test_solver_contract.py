@@ -96,6 +96,14 @@ def test_against_enumeration(solver, kind):
         check_promise(random_model(kind, shape, n_labels, connectivity, **options), solver)
 
 
+def test_progress_hears_of_each_iteration_and_can_cancel(solver):
+    crf, heard = random_model("potts", (6, 7), 3), []
+    solve(crf, solver, max_iter=3, tol=0, progress=lambda *counts: heard.append(counts))
+    assert heard == [(0, 3), (1, 3), (2, 3)]
+    with pytest.raises(ZeroDivisionError):
+        solve(crf, solver, max_iter=10**9, tol=0, progress=lambda done, _: 1 / (2 - done))
+
+
 @pytest.mark.parametrize("huge", [np.inf, 1e20, 1e300])
 @pytest.mark.parametrize("shape", [(1, 6), (2, 3)])
 def test_forbidden_labels(solver, huge, shape):

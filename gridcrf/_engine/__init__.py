@@ -1,1 +1,1 @@
-"""What the solvers are made of: compilation, threads, vectors, memory layout and messages."""
+"""Compiling, threads, vectors and stencils. Nothing here knows of a model."""

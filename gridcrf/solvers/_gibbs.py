@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from gridcrf._checks import checked_integer, checked_number
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import LANES, Vector, Vectors, full_like, vectors, where
-from gridcrf._engine.tiles import exponentiate, read_ahead
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites, conditional_costs
+from gridcrf.solvers._sweep.tiles import exponentiate, read_ahead
 
 _SAMPLES = 200
 _COOLING = 100.0  # the first temperature over the last

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
 from gridcrf._engine.jit import lean_kernel
-from gridcrf._engine.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf._engine.simd import full_like, lane_sum, vectors, where
-from gridcrf._engine.tiles import argmin, take
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites, conditional_costs
+from gridcrf.solvers._sweep.tiles import argmin, take
 
 _ROUNDING = 2.0**-49
 

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from gridcrf._checks import checked_number
 from gridcrf._engine import chain
-from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
 from gridcrf._engine.colouring import earlier_sides
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.lattice import Lattice, Share, Sites
-from gridcrf._engine.messages import Messages, start_messages, update
-from gridcrf._engine.semirings import MIN_SUM
 from gridcrf._engine.simd import Vector, Vectors, any_lane, full_like, lane_sum, vectors
-from gridcrf._engine.tiles import argmin, take
 from gridcrf._models.costs import Costs, Labels
 from gridcrf._models.grid import GridCRF, flat_costs
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
+from gridcrf.solvers._sweep.messages import Messages, start_messages, update
+from gridcrf.solvers._sweep.semirings import MIN_SUM
+from gridcrf.solvers._sweep.tiles import argmin, take
 
 _SETTLED = 1e-4
 

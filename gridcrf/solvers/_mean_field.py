@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.elementary import log
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.lattice import Lattice, Share, Sites
 from gridcrf._engine.simd import (
     Vector,
     Vectors,
@@ -20,11 +19,12 @@ from gridcrf._engine.simd import (
     vectors,
     where,
 )
-from gridcrf._engine.terms import largest_edge_cost
-from gridcrf._engine.tiles import copy, exponentiate, read_ahead
 from gridcrf._models.costs import Costs, sum_by_rows
 from gridcrf._models.grid import GridCRF, flat_costs
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
+from gridcrf.solvers._sweep.terms import largest_edge_cost
+from gridcrf.solvers._sweep.tiles import copy, exponentiate, read_ahead
 
 _COST, _BLEND, _ZEROS = range(3)  # tiles of a share; nothing writes to the last
 # Beyond this, float32's rounding would make the bound loose, and a ceiling on costs untrue.

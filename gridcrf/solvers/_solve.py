@@ -1,14 +1,20 @@
 """The one loop that runs every solver."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import checked_integer, checked_labelling, checked_number
+from gridcrf._checks import (
+    Progress,
+    checked_integer,
+    checked_labelling,
+    checked_number,
+    checked_progress,
+)
 from gridcrf._models.gaussian import GaussianCRF
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import Model, resolve_solver
@@ -17,7 +23,7 @@ _DEFAULT_MAX_ITER = 100
 _DEFAULT_TOL = 1e-4
 
 
-class Progress(NamedTuple):
+class TraceEntry(NamedTuple):
     """One iteration of a trace. `seconds` counts from the start and leaves out the tracing."""
 
     iteration: int
@@ -67,7 +73,7 @@ class Solution:
     lower_bound: float | None
     iterations: int
     converged: bool
-    trace: tuple[Progress, ...] | None = field(repr=False)
+    trace: tuple[TraceEntry, ...] | None = field(repr=False)
 
 
 def solve(
@@ -79,7 +85,7 @@ def solve(
     seed: int = 0,
     trace: bool = False,
     *,
-    progress: Callable[[int, int], object] | None = None,
+    progress: Progress | None = None,
 ) -> Solution:
     """Run a solver on a model until it converges.
 
@@ -112,10 +118,10 @@ def solve(
     ValueError
         If a `GaussianCRF` has no minimum, or more than one.
     """
+    report = checked_progress(progress)
     run = _Run(crf, solver, max_iter, tol, init, seed, trace)
     while not run.finished:
-        if progress is not None:
-            progress(run.iterations, run.max_iter)
+        report(run.iterations, run.max_iter)
         run.step()
     return run.solution()
 
@@ -172,7 +178,7 @@ class _Run:
         labels = None if init is None else _checked_init(init, crf)
         seed = checked_integer("seed", seed)
 
-        self._trace: list[Progress] | None = [] if trace else None
+        self._trace: list[TraceEntry] | None = [] if trace else None
         self.iterations, self._change = 0, np.inf
         began = time.perf_counter()
         self._state = self._solver.start(crf, labels, seed)
@@ -199,7 +205,7 @@ class _Run:
         if self._trace is not None:
             bounds = found.log_z, found.lower_bound
             self._trace.append(
-                Progress(self.iterations, self._seconds, energy, self._change, *bounds)
+                TraceEntry(self.iterations, self._seconds, energy, self._change, *bounds)
             )
         return Solution(
             labels=found.labels,

@@ -8,17 +8,23 @@ from numpy.typing import NDArray
 
 from gridcrf._checks import checked_number, require_memory
 from gridcrf._engine import chain
-from gridcrf._engine.activity import Activity, before_first_sweep, next_sweep
 from gridcrf._engine.jit import lean_kernel
-from gridcrf._engine.lattice import Lattice, Share, Sites
-from gridcrf._engine.messages import OUTGOING, Messages, find_cavities, start_messages, update
-from gridcrf._engine.semirings import LOG_SUM, PROBABILITIES, Semiring, dot, total
 from gridcrf._engine.simd import LANES, lane_sum, vectors, where
-from gridcrf._engine.terms import largest_edge_cost
-from gridcrf._engine.tiles import exponentiate
 from gridcrf._models.grid import GridCRF, edge_costs
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
+from gridcrf.solvers._sweep.messages import (
+    OUTGOING,
+    Messages,
+    find_cavities,
+    start_messages,
+    update,
+)
+from gridcrf.solvers._sweep.semirings import LOG_SUM, PROBABILITIES, Semiring, dot, total
+from gridcrf.solvers._sweep.terms import largest_edge_cost
+from gridcrf.solvers._sweep.tiles import exponentiate
 
 # How far below 1, in nats, the product of a pixel's messages may fall and still leave all the
 # digits of a marginal that matters.

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from gridcrf._checks import require_memory
 from gridcrf._engine.simd import LANES
 from gridcrf._engine.stencil import Stencil
-from gridcrf._engine.terms import largest_edge_cost, pack_edges, table_values
 from gridcrf._models.grid import GridCRF, edge_weights
 from gridcrf._models.pairwise import DistanceTerm
 from gridcrf.solvers._diagonals import Diagonals
 from gridcrf.solvers._max_product import MaxProduct
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
+from gridcrf.solvers._sweep.terms import largest_edge_cost, pack_edges, table_values
 from gridcrf.solvers._trws_sweep import (
     FORBIDDING,
     Model,

@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.edge import Edge
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.semirings import MIN_SUM, best
 from gridcrf._engine.simd import (
     LANES,
     Vector,
@@ -30,9 +28,11 @@ from gridcrf._engine.simd import (
     vectors,
     where,
 )
-from gridcrf._engine.terms import Term, spare_shape
-from gridcrf._engine.tiles import argmin, copy
 from gridcrf.solvers._diagonals import Diagonals, announce, wait_for
+from gridcrf.solvers._sweep.edge import Edge
+from gridcrf.solvers._sweep.semirings import MIN_SUM, best
+from gridcrf.solvers._sweep.terms import Term, spare_shape
+from gridcrf.solvers._sweep.tiles import argmin, copy
 
 # A label whose belief is this dear is dropped. Sharing its cost out would swamp all the others.
 FORBIDDING = 1e15

@@ -16,7 +16,7 @@ from gridcrf.solvers._gaussian.system import System
 Doubles = NDArray[np.float64]
 Nodes = NDArray[np.uint32]  # Unsigned, because Numba tests a signed index for a count from the end.
 
-_WORST_QUALITY = 5.0
+_WORST_QUALITY = 4.0
 _SHRINKAGE = 3.0  # Each level has at most this share of the last one's nodes, so time is linear.
 _ANCHORED = 0.2  # With this share of its diagonal in its precision, smoothing alone settles a node.
 _UNSET = np.uint32(2**32 - 1)

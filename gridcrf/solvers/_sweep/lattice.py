@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from gridcrf._checks import require_memory
 from gridcrf._engine.colouring import Indices, columns_of, rows_of
-from gridcrf._engine.edge import Edge, Four
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
 from gridcrf._engine.simd import (
     LANES,
@@ -21,11 +20,12 @@ from gridcrf._engine.simd import (
     shift_up,
     vectors,
 )
-from gridcrf._engine.stripes import Stripes
-from gridcrf._engine.terms import Term, pack_edges, spare_shape, table_values
 from gridcrf._engine.threads import bands, parallel_map
-from gridcrf._engine.tiles import argmin
 from gridcrf._models.grid import GridCRF
+from gridcrf.solvers._sweep.edge import Edge, Four
+from gridcrf.solvers._sweep.stripes import Stripes
+from gridcrf.solvers._sweep.terms import Term, pack_edges, spare_shape, table_values
+from gridcrf.solvers._sweep.tiles import argmin
 
 ROWS_AHEAD = 3  # how far a sweep reads ahead
 _TILES = 3
@@ -56,9 +56,8 @@ class Sites(NamedTuple):
         return vectors(self.unary)[y, x]
 
     def neighbour(self, y: int, x: int, side: int) -> tuple[int, int]:
-        at = np.uintp(
-            side
-        )  # Unsigned, because Numba tests a signed index for a count from the end.
+        # Unsigned, because Numba tests a signed index for a count from the end.
+        at = np.uintp(side)
         return y + self.offsets[at, 0], x + self.offsets[at, 1]
 
     def four_neighbours(self, state: Vectors, y: int, x: int, first: int) -> Four[Vectors]:

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from gridcrf._engine.semirings import Semiring, best
 from gridcrf._engine.simd import Vector, Vectors, full_like
+from gridcrf.solvers._sweep.semirings import Semiring, best
 
 T = TypeVar("T")
 Four: TypeAlias = tuple[T, T, T, T]

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._engine.edge import BaseTerm, Edge, Four
 from gridcrf._engine.jit import Stateless, inline, inline_methods
-from gridcrf._engine.parabolas import lowest_parabola
-from gridcrf._engine.semirings import PROBABILITIES, Semiring, total
 from gridcrf._engine.simd import Vector, Vectors, full_like, maximum, minimum, where
-from gridcrf._engine.tiles import add, copy
+from gridcrf.solvers._sweep.edge import BaseTerm, Edge, Four
+from gridcrf.solvers._sweep.parabolas import lowest_parabola
+from gridcrf.solvers._sweep.semirings import PROBABILITIES, Semiring, total
+from gridcrf.solvers._sweep.tiles import add, copy
 
 _WIDEST_BAND = 24  # the reach beyond which `lowest_parabola` is faster
 

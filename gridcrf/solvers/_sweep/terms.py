@@ -22,11 +22,11 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gridcrf._engine.distance_terms import LinearTerm, PottsTerm, QuadraticTerm
 from gridcrf._engine.simd import LANES
-from gridcrf._engine.table_terms import EdgeTables, SharedTables
 from gridcrf._models.grid import GridCRF, edge_weights, has_table_for_each_edge
 from gridcrf._models.pairwise import DistanceTerm
+from gridcrf.solvers._sweep.distance_terms import LinearTerm, PottsTerm, QuadraticTerm
+from gridcrf.solvers._sweep.table_terms import EdgeTables, SharedTables
 
 Term: TypeAlias = Any
 Pack: TypeAlias = Callable[[NDArray[Any], float], NDArray[Any]]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline_methods
-from gridcrf._engine.lattice import Lattice, Sites
+from gridcrf.solvers._sweep.lattice import Lattice, Sites
 
 
 @inline_methods

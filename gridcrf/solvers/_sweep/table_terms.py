@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gridcrf._engine.edge import BaseTerm, Edge, Four
 from gridcrf._engine.jit import inline, inline_methods
-from gridcrf._engine.semirings import Semiring, total
 from gridcrf._engine.simd import Vector, Vectors, full_like, gather, minimum, vectors, where
-from gridcrf._engine.tiles import add
+from gridcrf.solvers._sweep.edge import BaseTerm, Edge, Four
+from gridcrf.solvers._sweep.semirings import Semiring, total
+from gridcrf.solvers._sweep.tiles import add
 
 
 class _Shared(NamedTuple):

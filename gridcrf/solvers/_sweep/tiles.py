@@ -2,8 +2,8 @@
 
 from gridcrf._engine.elementary import exp
 from gridcrf._engine.jit import inline
-from gridcrf._engine.semirings import MIN_SUM, best
 from gridcrf._engine.simd import Vector, Vectors, full_like, minimum, prefetch, where
+from gridcrf.solvers._sweep.semirings import MIN_SUM, best
 
 _VECTORS_AHEAD = 64
 

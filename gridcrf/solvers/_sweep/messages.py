@@ -9,11 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.activity import Activity
-from gridcrf._engine.edge import Four
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
-from gridcrf._engine.lattice import ROWS_AHEAD, Lattice, Share, Sites
-from gridcrf._engine.semirings import Semiring
 from gridcrf._engine.simd import (
     Vectors,
     full_like,
@@ -25,6 +21,10 @@ from gridcrf._engine.simd import (
     vectors,
     where,
 )
+from gridcrf.solvers._sweep.activity import Activity
+from gridcrf.solvers._sweep.edge import Four
+from gridcrf.solvers._sweep.lattice import ROWS_AHEAD, Lattice, Share, Sites
+from gridcrf.solvers._sweep.semirings import Semiring
 
 OUTGOING, _BEFORE = range(2)  # tiles of a share
 # A change within float32's last digits is rounding, however large the message.
