@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import oracles
-from gridcrf import GridCRF, Potts, UnsupportedModelError, solve
-from gridcrf.solvers._exact import Exact
+from gridcrf import GaussianCRF, GridCRF, Potts, UnsupportedModelError, solve
+from gridcrf.solvers import Exact
 from models import TERMS, cut_to_tree, random_model, random_offsets, replaced
+from test_gaussian import LATTICES, dense_answer, random_field
 
 
 def check_against_enumeration(crf):
@@ -91,3 +92,31 @@ def test_the_sizes_that_the_docs_name_are_accepted(shape):
 def test_a_model_with_no_possible_labelling_is_refused(shape):
     with pytest.raises(UnsupportedModelError, match=r"every labelling .* is forbidden"):
         solve(GridCRF(np.zeros((*shape, 2)), np.full((2, 2), np.inf)), Exact())
+
+
+@pytest.mark.parametrize(
+    ("shape", "neighbours"), [*LATTICES.values(), ((1, 100), {}), ((35, 36), {"connectivity": 8})]
+)
+@pytest.mark.parametrize(
+    ("channels", "dtype", "negative"), [((), "f8", False), ((2,), "f4", False), ((3,), "f8", True)]
+)
+def test_a_gaussian_field_matches_a_dense_inverse(shape, neighbours, channels, dtype, negative):
+    crf = random_field(shape, channels, dtype, negative, **neighbours)
+    found, dense = solve(crf, "exact"), dense_answer(crf)
+    tolerance = 1e-10 if dtype == "f8" else 1e-5
+    np.testing.assert_allclose(found.mean, dense.mode, atol=tolerance)
+    np.testing.assert_allclose(found.variance, dense.variance, atol=tolerance)
+    assert found.log_z == pytest.approx(dense.log_z)
+    assert found.lower_bound == found.energy
+
+
+def test_a_gaussian_field_that_is_too_large_or_has_no_minimum_is_refused():
+    def field(shape, weight=1.0):
+        return GaussianCRF(np.zeros(shape), np.ones(shape), weight, assume_definite=True)
+
+    for shape in (256, 256), (23, 23, 23):
+        assert callable(Exact().start(field(shape), None, 0))
+    with pytest.raises(UnsupportedModelError, match=r"too large.*limit is 2\*\*32"):
+        Exact().start(field((257, 257)), None, 0)
+    with pytest.raises(ValueError, match="no single minimum"):
+        solve(field((8, 8), weight=-0.2), "exact")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gridcrf import DenseCRF, GridCRF, Kernel, Potts
-from gridcrf.io._uai import read_uai, write_uai
+from gridcrf.io import read_uai, write_uai
 from models import TERMS, random_model, replaced
 
 # A chain of three variables, of which the last has a third label. The last scope runs backwards.

@@ -18,6 +18,8 @@ from ._public import write as write
 from ._reading import read_image as read_image
 from ._reading import read_picture as read_picture
 from ._reading import read_pictures as read_pictures
+from ._uai import read_uai as read_uai
+from ._uai import write_uai as write_uai
 from ._writing import check_fits as check_fits
 from ._writing import write_image as write_image
 from ._writing import write_pictures as write_pictures

@@ -4,15 +4,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
 from gridcrf._engine.chain import ForbiddenChainError
+from gridcrf._models.gaussian import GaussianCRF
 from gridcrf._models.grid import GridCRF, edge_costs
 from gridcrf.solvers._elimination import Elimination, NoLabellingError, orders, table_axes
+from gridcrf.solvers._gaussian.elimination import BlockElimination
 from gridcrf.solvers._max_product import MaxProduct
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate, UnsupportedModelError
@@ -33,11 +35,17 @@ class Exact:
     Each pixel needs a table of about `K ** (short side + 1)` entries. A model is refused at once if
     its tables would hold more than 2**28 entries in all, or if it has more than 65,536 pixels. With
     4 neighbours, that allows 2 labels on 18x28 or 10x6000, and 4 on 9x28. A chain has no limit.
+
+    A `GaussianCRF` gets its means, variances and log Z. It is refused if its pixels times its short
+    side squared exceed 2**32, which allows 256x256, or a volume of 23x23x23. Edges that skip rows
+    count as a longer short side.
     """
 
     max_iter: ClassVar[int] = 1
 
-    def start(self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int) -> _Answer:
+    def start(self, crf: GridCRF | GaussianCRF, init: NDArray[Any] | None, seed: int) -> _Answer:
+        if isinstance(crf, GaussianCRF):
+            return cache(BlockElimination(crf).solve)
         order = None if crf._stencil.is_chain else _cheapest_order(crf)
         return cache(partial(self._solve, crf, order))
 
