@@ -5,6 +5,7 @@ from ._denoise import Restoration as Restoration
 from ._denoise import denoise as denoise
 from ._denoise import restore as restore
 from ._denoise.crops import denoise_crops as denoise_crops
+from ._labels.result import Segmentation as Segmentation
 from ._learn import Segmenter as Segmenter
 from ._matte import matte as matte
 from ._matte import unmix as unmix
@@ -18,7 +19,6 @@ from ._models.pairwise import TruncatedQuadratic as TruncatedQuadratic
 from ._refine import refine as refine
 from ._saved import load as load
 from ._segment import Scene as Scene
-from ._segment import Segmentation as Segmentation
 from ._segment import segment as segment
 from ._warmup import warmup as warmup
 from .solvers._protocol import UnsupportedModelError as UnsupportedModelError

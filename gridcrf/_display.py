@@ -3,14 +3,15 @@
 import colorsys
 import io
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._image.levels import full_scale, rescale, value_range
-from gridcrf._labels.palette import class_colours
 
+Colouring = Callable[[NDArray[Any]], NDArray[np.uint8]]  # From labels to RGB.
 Limits = list[tuple[float, float]]  # Black and white, for each channel.
 
 _SAMPLE_SIDE = 512
@@ -87,10 +88,10 @@ def restoration_png(image: NDArray[Any], std: NDArray[Any] | None) -> bytes:
     return _side_by_side(panels)
 
 
-def segmentation_png(labels: NDArray[Any], uncertainty: NDArray[Any]) -> bytes:
+def labels_png(labels: NDArray[Any], uncertainty: NDArray[Any], colours: Colouring) -> bytes:
     """The classes in colour, and their uncertainty beside them."""
     labels, uncertainty = (_middle_plane(each, False) for each in (labels, uncertainty))
-    return _side_by_side([class_colours(labels), rescale(uncertainty, (0, 1), np.uint8)])
+    return _side_by_side([colours(labels), rescale(uncertainty, (0, 1), np.uint8)])
 
 
 def _sample_of(pixels: NDArray[Any]) -> NDArray[Any]:

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from gridcrf._atomic import atomic_write
 from gridcrf._checks import require_memory
 
-VERSION = 2
+VERSION = 3
 # A file can name these classes and no others, so loading never runs a stranger's code.
 _HOMES = {
     "ChainCRF": "gridcrf.chain",
@@ -32,6 +32,8 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset, "dict": dict
 
 class Stored(dict[str, Any]):
     """A model's fitted state as a file gave it back."""
+
+    version: int  # Of the file's format.
 
     def array(
         self, name: str, kinds: str, shape: tuple[int | None, ...], low: float = -math.inf
@@ -120,6 +122,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         with _blaming(path):
             model = model_class(**{name: _decode(v) for name, v in header["settings"].items()})
             state = Stored({name: _decode(value) for name, value in header["state"].items()})
+            state.version = int(header["version"])
             for member in archive.namelist():
                 state[member.removesuffix(".npy")] = _read_array(archive, member)
             model._restore(state)

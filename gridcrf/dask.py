@@ -7,14 +7,27 @@ argument at once. The rest is lazy: every chunk is solved with a halo of its nei
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from itertools import accumulate, product
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gridcrf._checks import checked_image, checked_spacing, missing_extra, size_names
+from gridcrf._checks import (
+    ArgumentError,
+    checked_image,
+    checked_spacing,
+    maskable_array,
+    real_array,
+    size_names,
+)
 from gridcrf._engine.threads import on_this_thread
+from gridcrf._extras import require_extra
+from gridcrf._image.colour import checked_pixels
+from gridcrf._image.sampling import sample_windows
+from gridcrf._labels.layout import classes_last
+from gridcrf._labels.potts import SolverSettings
+from gridcrf._labels.prediction import ReadingOptions
 from gridcrf._process import serial_blas
 from gridcrf._regions import Region, Shape, Spacing
 from gridcrf.solvers._protocol import Solver
@@ -24,8 +37,9 @@ try:
     from dask.array.overlap import ensure_minimum_chunksize
     from dask.base import compute
     from dask.delayed import delayed
-except ModuleNotFoundError as error:
-    raise missing_extra("dask", "gridcrf.dask") from error
+except ModuleNotFoundError:
+    require_extra("dask", "gridcrf.dask")
+    raise
 
 if TYPE_CHECKING:
     from gridcrf._denoise.api import Restoration
@@ -34,7 +48,6 @@ if TYPE_CHECKING:
 __all__ = ["denoise", "predict", "refine", "restore"]
 
 _CROP_SIDE = {2: 512, 3: 192}  # by the number of axes
-_CROPS_ACROSS = 3
 
 
 def denoise(
@@ -118,6 +131,8 @@ def refine(
     strength: float = 1.0,
     logits: bool = False,
     channels_first: bool = False,
+    sigmoids: bool | None = None,
+    objects: bool | None = None,
     confidence: float | None = None,
     unknown: float | None = None,
     seed: int = 0,
@@ -128,7 +143,7 @@ def refine(
     ----------
     probabilities, image : Dask arrays that cover the same pixels, with any chunks
         A mask of labels is read through once at the call, to find its classes.
-    solver, spacing, strength, logits, channels_first, confidence, unknown, seed
+    solver, spacing, strength, logits, channels_first, sigmoids, objects, confidence, unknown, seed
         As for `gridcrf.refine`.
 
     Returns
@@ -136,41 +151,28 @@ def refine(
     dask.array.Array
         (H, W) or (Z, H, W) labels, in the chunks of `image`.
     """
-    from gridcrf._refine import plan_refinement
+    from gridcrf._refine.plan import plan_refinement
 
-    lengths = checked_spacing(spacing)
+    settings, lengths = SolverSettings.checked(solver, strength, seed), checked_spacing(spacing)
     n_axes = len(lengths)
     pixels = _lazy_image("image", image, n_axes)
-    values = _lazy_image("probabilities", probabilities, n_axes)
-    if channels_first and values.ndim > n_axes:
-        values = da.moveaxis(values, 0, -1)
-    elif values.shape[1:] == pixels.shape[:n_axes] != values.shape[:n_axes]:
-        raise ValueError(
-            f"probabilities of shape {values.shape}, for an image of shape {pixels.shape}, seem to "
-            "have their channels first: pass channels_first=True"
-        )
+    values = _lazy_array("probabilities", probabilities)
+    values = classes_last(values, pixels.shape, n_axes, bool(channels_first))
     values = _lazy_partner("probabilities", values, pixels, n_axes)
-    maps, crops = _read([values, pixels], _spread_windows(pixels.shape, lengths))
-    may_be_mask = values.shape[n_axes:] in ((), (1,)) and not logits
-    is_whole = values.dtype.kind != "f" or unknown is not None or max(map(np.max, maps)) >= 2
-    classes = da.unique(values).compute() if may_be_mask and is_whole else None
-    pairs = list(zip(maps, crops, strict=True))
-    plan = plan_refinement(
-        pairs,
-        solver,
-        spacing=spacing,
-        strength=strength,
-        logits=logits,
-        confidence=confidence,
-        unknown=unknown,
-        classes=classes,
-        seed=seed,
-    )
+    maps, crops = _read([values, pixels], _refinement_windows(pixels.shape[:n_axes], lengths))
+    maps = [maskable_array("probabilities", part) for part in maps]
+    options = ReadingOptions(logits, confidence, unknown, sigmoids, objects)
+    pairs = [(part, checked_pixels(crop, n_axes)) for part, crop in zip(maps, crops, strict=True)]
+    mask_values = da.unique(values).compute() if options.reads_as_mask(maps) else None
+    field = plan_refinement(pairs, lengths, options, settings, mask_values)
 
-    def label(chunk: NDArray[Any], scores: NDArray[Any], origin: Shape) -> NDArray[Any]:
-        return plan.refine(scores, chunk, origin).labels
+    def label(chunk: NDArray[Any], part: NDArray[Any], origin: Shape) -> NDArray[Any]:
+        part = maskable_array("probabilities", part)
+        field.reader.check(part)
+        return field.solve(part, checked_pixels(chunk, n_axes), origin).labels
 
-    return _map_with_halo("refine", label, [pixels, values], plan.halo, plan.classes.dtype, n_axes)
+    dtype = field.reader.classes.dtype
+    return _map_with_halo("refine", label, [pixels, values], field.halo, dtype, n_axes)
 
 
 def predict(model: "Segmenter", image: Any) -> da.Array:
@@ -190,7 +192,7 @@ def predict(model: "Segmenter", image: Any) -> da.Array:
         (H, W) or (Z, H, W) classes, in the chunks of `image`.
     """
     from gridcrf._learn import Segmenter
-    from gridcrf._learn.exposure import sample_windows
+    from gridcrf._learn.exposure import exposure_windows
 
     if not isinstance(model, Segmenter):
         raise TypeError(f"model must be a fitted Segmenter, got {type(model).__name__}")
@@ -207,7 +209,7 @@ def predict(model: "Segmenter", image: Any) -> da.Array:
         model = copy(model).set_params(channels_first=False)
     pixels = _lazy_image("image", first, n_axes)
     arrays = [pixels, *(_lazy_partner("the second of a pair", a, pixels, n_axes) for a in others)]
-    samples = list(map(np.concatenate, _read(arrays, sample_windows(pixels.shape[:n_axes]))))
+    samples = list(map(np.concatenate, _read(arrays, exposure_windows(pixels.shape[:n_axes]))))
     plan = model._plan(_alone_or_pair(samples))
 
     def label(*chunks: NDArray[Any], origin: Shape) -> NDArray[Any]:
@@ -220,10 +222,16 @@ def _alone_or_pair(arrays: Sequence[NDArray[Any]]) -> Any:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
-def _lazy_image(name: str, value: ArrayLike, n_axes: int = 2) -> da.Array:
+def _lazy_array(name: str, value: ArrayLike) -> da.Array:
     array: da.Array = da.asarray(value)
     if np.isnan(array.shape).any():
-        raise ValueError(f"{name} must have a known shape: call its compute_chunk_sizes() first")
+        raise ArgumentError(name, "must have a known shape: call its compute_chunk_sizes() first")
+    real_array(name, np.zeros((), array.dtype))
+    return array
+
+
+def _lazy_image(name: str, value: ArrayLike, n_axes: int = 2) -> da.Array:
+    array = _lazy_array(name, value)
     checked_image(np.broadcast_to(np.zeros((), array.dtype), array.shape), name, n_axes)
     return array
 
@@ -231,29 +239,21 @@ def _lazy_image(name: str, value: ArrayLike, n_axes: int = 2) -> da.Array:
 def _lazy_partner(name: str, value: ArrayLike, image: da.Array, n_axes: int = 2) -> da.Array:
     array, shape = _lazy_image(name, value, n_axes), image.shape[:n_axes]
     if array.shape[:n_axes] != shape:
-        raise ValueError(
-            f"{name} must have the image's {size_names(n_axes)} {shape}, got {array.shape}"
+        raise ArgumentError(
+            name, f"must have the image's {size_names(n_axes)} {shape}, got {array.shape}"
         )
     return array
 
 
-def _spread_windows(shape: Shape, spacing: Spacing) -> list[Region]:
-    """All of a small image, or crops at the centres of a grid's cells; of a volume, some slices."""
-    from gridcrf._refine.measures import coarsest_axis, spread_over
+def _refinement_windows(shape: Shape, spacing: Spacing) -> list[Region]:
+    """Crops of a picture, or of some slices of a volume."""
+    from gridcrf._refine.measures import coarsest_axis, section_slice
 
-    side = _CROP_SIDE[len(spacing)]
-
-    def spread(length: int) -> list[slice]:
-        if length <= _CROPS_ACROSS * side:
-            return [slice(0, length)]
-        centres = (length * (2 * i + 1) // (2 * _CROPS_ACROSS) for i in range(_CROPS_ACROSS))
-        return [slice(at - side // 2, at + side // 2) for at in centres]
-
-    spans = list(map(spread, shape[: len(spacing)]))
-    if len(spacing) > 2:
-        axis = coarsest_axis(spacing)
-        spans[axis] = [spread_over(shape[axis])]
-    return list(product(*spans))
+    if len(shape) == 2:
+        return sample_windows(shape, (_CROP_SIDE[2],) * 2)
+    axis = coarsest_axis(spacing)
+    windows = sample_windows(shape[:axis] + shape[axis + 1 :], (_CROP_SIDE[3],) * 2)
+    return [(*window[:axis], section_slice(shape[axis]), *window[axis:]) for window in windows]
 
 
 def _read(arrays: list[da.Array], windows: Sequence[Region]) -> tuple[list[NDArray[Any]], ...]:

@@ -7,6 +7,7 @@ from gridcrf._extras import require_extra
 from gridcrf._image.levels import full_scale, rescale, to_8bit, unit_ratio, value_range
 from gridcrf._labels.metrics import Overlaps
 from gridcrf._labels.palette import PALETTE, class_colours
+from gridcrf._labels.prediction import prediction_meaning
 from gridcrf._models.grid import edge_costs
 from gridcrf.solvers._registry import checked_solver
 
@@ -23,6 +24,7 @@ __all__ = [
     "full_scale",
     "maskable_array",
     "plain_array",
+    "prediction_meaning",
     "require_extra",
     "require_memory",
     "rescale",

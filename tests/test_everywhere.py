@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import gridcrf
-from gridcrf._learn import everywhere
-from gridcrf._learn.strokes import settled
+from gridcrf._segment import everywhere
+from gridcrf._segment.self_training import snap_outlines
 from learning_sets import iou, spots
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v2"
@@ -71,7 +71,7 @@ def test_an_outline_settles_halfway_up_its_edge(brightness):
     ramp = brightness * ndimage.gaussian_filter1d(np.float32(np.arange(60) >= 30), 2)
     too_wide = np.tile(np.float32(np.arange(60) >= 26), (8, 1))
     beliefs = np.stack([-too_wide, too_wide - 1])
-    labels, _ = settled(beliefs, np.tile(ramp, (1, 8, 1)), (1.0, 1.0))
+    labels, _ = snap_outlines(beliefs, np.tile(ramp, (1, 8, 1)), (1.0, 1.0))
     assert_array_equal(labels, np.tile(np.arange(60) >= 30, (8, 1)))
 
 
@@ -117,6 +117,16 @@ def test_what_was_painted_is_saved_and_applied(scene, tmp_path):
     model, (other, truth) = gridcrf.load(tmp_path / "model.npz"), spots(seed=1)
     assert np.mean(model.predict(IMAGE) == scene.segment(STROKES).labels) > 0.999
     assert iou(model.predict(other / 2) == 3, truth) > 0.85
+
+
+@pytest.mark.parametrize("settings", [{"strength": 0}, {"strength": 4, "solver": "trws"}])
+def test_a_saved_model_keeps_the_settings_that_were_seen(settings, tmp_path):
+    noisy = spots(photons=1.5)[0]
+    scene = gridcrf.Scene(noisy, scope="everywhere")
+    scene.segmenter(STROKES, **settings).save(tmp_path / "model.npz")
+    labels = gridcrf.load(tmp_path / "model.npz").predict(noisy)
+    seen, usual = (scene.segment(STROKES, **each).labels for each in (settings, {}))
+    assert np.mean(labels != seen) < 0.002 < np.mean(labels != usual)
 
 
 def test_a_version_2_file_predicts_what_it_always_did():

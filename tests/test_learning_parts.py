@@ -8,17 +8,17 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import jaccard_score
 
+from gridcrf._image.resampling import block_means, from_blocks
 from gridcrf._learn import logistic
-from gridcrf._learn.cells import enlarged, pooled
 from gridcrf._learn.colours import ColourSurvey
 from gridcrf._learn.features import _derivatives, multiscale_features, reach
 from gridcrf._learn.field import Field, Patch, fit_pairwise, mean_loss, potts_field
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.objectives import likelihood, pseudo_likelihood
 from gridcrf._learn.sampling import chosen_ranks
-from gridcrf._learn.scores import Tally
 from gridcrf._learn.unary import Rows, jittered
 from gridcrf._regions import PICTURE, grown, whole, within
+from gridcrf.support import Overlaps
 
 
 @pytest.fixture
@@ -176,9 +176,9 @@ def test_cells_are_aligned_to_the_image_and_interpolate_a_ramp(cell):
     last = slice(-len(cell), None)
     place, part = np.s_[1:12, 3:45, 13:70][last], np.s_[3:9, 12:36, 20:60][last]
     ramp = np.float32(np.indices((12, 48, 72)[last]))
-    cells = pooled(ramp[:, *place], place, cell)
+    cells = block_means(ramp[:, *place], place, cell)
     assert cells[:, *[1] * len(cell)].tolist() == [2.5, 11.5, 19.5][last]
-    np.testing.assert_allclose(enlarged(cells, place, part, cell), ramp[:, *part], atol=1e-4)
+    np.testing.assert_allclose(from_blocks(cells, place, part, cell), ramp[:, *part], atol=1e-4)
 
 
 def test_components_are_uncorrelated_over_the_training_set(rng):
@@ -211,8 +211,8 @@ def test_jitter_follows_how_images_differ_and_not_how_classes_do(rng, gap, expec
 
 
 def test_the_tally_is_scikit_learns_jaccard_score(rng):
-    truth, predicted, tally = rng.choice([-3, 5, 9], 300), rng.choice([5, 9, 70], 300), Tally()
-    tally.add(truth[:100], predicted[:100])
-    tally.add(truth[100:], predicted[100:])
+    truth, predicted, tally = rng.choice([-3, 5, 9], 300), rng.choice([5, 9, 70], 300), Overlaps()
+    tally.add(predicted[:100], truth[:100])
+    tally.add(predicted[100:], truth[100:])
     assert tally.mean_iou() == pytest.approx(jaccard_score(truth, predicted, average="macro"))
     assert tally.accuracy() == np.mean(truth == predicted)

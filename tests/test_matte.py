@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 import gridcrf
-from gridcrf._matte import alpha as matting
+from gridcrf._matte import api as matting
 from gridcrf._matte import band
-from gridcrf._matte.field import Field
+from gridcrf._matte.laplacian import OFFSETS, matting_weights
 from pictures import DISC, PHOTO, awkward_images
 
 RADIUS = np.hypot(*np.mgrid[-60:60, -70:70])
@@ -44,7 +44,9 @@ def test_the_mode_solves_the_system_of_the_paper(channels):
     fixed = ~free.ravel()
     system[fixed], right[fixed] = np.eye(start.size)[fixed], start.ravel()[fixed]
 
-    found = Field(colours, free, ridge).mode(start, precision, target, 1e-7)
+    terms = np.where(free, target, start), np.where(free, precision, np.inf)
+    crf = gridcrf.GaussianCRF(*terms, matting_weights(colours, free, ridge), offsets=OFFSETS)
+    found = gridcrf.solve(crf).labels
     assert_allclose(found.ravel(), np.linalg.solve(system, right), atol=1e-4)
 
 
@@ -107,7 +109,9 @@ def test_tiles_leave_no_seam_and_threads_no_trace(monkeypatch, set_threads):
 
 def test_only_tiles_on_the_outline_are_solved(monkeypatch):
     sizes = []
-    monkeypatch.setattr(matting, "Field", lambda *a: sizes.append(a[1].size) or Field(*a))
+    monkeypatch.setattr(
+        matting, "matting_weights", lambda *a: sizes.append(a[1].size) or matting_weights(*a)
+    )
     gridcrf.matte(np.pad(PHOTO, [(0, 1500), (0, 1500), (0, 0)]), np.pad(DISC, (0, 1500)))
     assert 0 < sum(sizes) < 0.1 * 1500**2
 
@@ -121,6 +125,11 @@ def test_unmixing_finds_the_foreground_and_touches_nothing_else(truth):
     before, after = (np.abs(colours - front)[is_mixed].mean() for colours in (image, found))
     assert after < 0.1 * before
     assert gridcrf.unmix(image[..., 0], truth).shape == truth.shape
+
+
+def test_unmix_takes_a_mask_that_rounding_left_outside_0_to_1():
+    image, alpha = composite(BLURRED)[0], BLURRED * (1 + 2e-15) - 1e-15
+    assert_allclose(1.0 * gridcrf.unmix(image, alpha), gridcrf.unmix(image, BLURRED), atol=1)
 
 
 def test_awkward_inputs_give_valid_results_and_are_not_changed():

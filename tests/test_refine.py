@@ -1,13 +1,12 @@
 """`gridcrf.refine`."""
 
-import pickle
-
 import numpy as np
 import pytest
 from scipy import ndimage, special
 
 import gridcrf
-from gridcrf._refine import plan_refinement, refinement
+import gridcrf.support
+from gridcrf._refine import field
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 
 ROUGH = np.roll(DISC, 3, axis=1)
@@ -120,19 +119,62 @@ def test_lines_one_pixel_wide_survive(with_blob, noise):
     assert labels[~truth].mean() < 0.002
 
 
-def test_tiles_and_chunks_agree_with_the_whole(monkeypatch):
+def test_tiles_agree_with_the_whole(monkeypatch):
     image, given = np.tile(PHOTO, (2, 8, 1)), np.tile(SOFTMAX, (2, 8, 1))
     given = 0.8 * given + 0.2 * np.random.default_rng(0).dirichlet([1, 1], given.shape[:2])
     whole = gridcrf.refine(given, image)
-    plan = pickle.loads(pickle.dumps(plan_refinement([(given, image)])))
-    left = 401 - plan.halo[1]
-    assert left > 0
-    chunk = plan.refine(given[:, left:], image[:, left:], (0, left))
-    kept = chunk.probabilities[:, plan.halo[1] :]
-    np.testing.assert_allclose(kept, whole.probabilities[:, 401:], atol=1e-3)
-    monkeypatch.setattr(refinement, "_TILE_SIDE", 50)
+    monkeypatch.setattr(field, "_TILE_SIDE", 50)
     tiled = gridcrf.refine(given, image)
     np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-3)
+
+
+def organs():
+    """A picture of three discs, their classes, and one sigmoid for each."""
+    y, x = np.mgrid[:90, :120]
+    discs = [np.hypot(y - a, x - b) < 16 for a, b in [(25, 25), (60, 55), (40, 95)]]
+    truth = sum(k * disc for k, disc in enumerate(discs, 1))
+    maps = np.dstack([0.01 + 0.95 * ndimage.gaussian_filter(disc * 1.0, 2) for disc in discs])
+    return np.random.default_rng(0).normal(40 + 60 * truth, 8), truth, maps
+
+
+def test_one_sigmoid_for_each_class_leaves_a_background():
+    image, truth, maps = organs()
+    assert np.mean(gridcrf.refine(maps, image).labels == truth) > 0.995
+    found = gridcrf.refine(special.logit(maps), image, logits=True, sigmoids=True)
+    assert np.mean(found.labels == truth) > 0.995
+    assert_consistent(found)
+    assert gridcrf.refine(maps, image, sigmoids=False).classes.tolist() == [0, 1, 2]
+    da, lazily = (pytest.importorskip(name) for name in ("dask.array", "gridcrf.dask"))
+    assert np.mean(lazily.refine(maps, da.from_array(image, 60)).compute() == truth) > 0.995
+
+
+def test_the_meaning_of_a_job_is_decided_once():
+    image, _, maps = organs()
+    meaning = gridcrf.support.prediction_meaning([maps])
+    assert meaning == {"sigmoids": True, "objects": False}
+    assert not gridcrf.refine(np.full_like(maps, 0.01), image, **meaning).labels.any()
+    padded = np.pad(SOFTMAX, [(0, 30), (0, 0), (0, 0)])
+    assert not gridcrf.support.prediction_meaning([padded])["sigmoids"]
+
+
+def test_classes_of_one_piece_each_are_not_numbered_objects():
+    image, truth, _ = organs()
+    rough = np.roll(truth, 2, axis=0)
+    found = gridcrf.refine(rough, image)
+    expected = gridcrf.refine(np.eye(4)[rough], image)
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-6)
+
+
+def test_an_exception_from_progress_ends_the_work():
+    def cancel(done, total):
+        if done > 0:
+            raise InterruptedError
+
+    seen = []
+    gridcrf.refine(OBJECT, PHOTO, progress=lambda done, total: seen.append(done / total))
+    assert seen == sorted(seen) and seen[0] == 0 and seen[-1] == 1
+    with pytest.raises(InterruptedError):
+        gridcrf.refine(OBJECT, PHOTO, progress=cancel)
 
 
 def test_awkward_inputs_give_valid_results_and_are_not_changed():

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import gridcrf
 from balls import THICK, ball, dice
-from gridcrf._refine import refinement
+from gridcrf._refine import field
 
 VOLUME, TRUTH = ball(THICK, 0.3)
 LOGITS = np.float32(np.random.default_rng(1).normal(3 * TRUTH - 1.5, 1.5))
@@ -79,7 +79,7 @@ def test_tiles_agree_with_the_whole_volume_and_bound_the_memory(monkeypatch, set
     set_threads(1)
     refined(SOFTMAX)  # Compiling takes memory too.
     whole, at_once = labels_and_peak()
-    monkeypatch.setattr(refinement, "_TILE_SIDE", 80)
+    monkeypatch.setattr(field, "_TILE_SIDE", 80)
     tiled, in_tiles = labels_and_peak()
     assert np.mean(tiled == whole) > 0.999 and in_tiles < 0.7 * at_once
 

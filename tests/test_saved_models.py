@@ -131,7 +131,7 @@ def test_a_foreign_file_is_refused(write, path):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"version": 3, "state": None}, "version 3, which is newer"), ({"kind": "Path"}, "'Path'")],
+    [({"version": 99, "state": None}, "version 99, which is newer"), ({"kind": "Path"}, "'Path'")],
 )
 def test_a_newer_file_asks_for_an_upgrade(changes, message, path):
     with pytest.raises(ValueError, match=f"{message}.*upgrade gridcrf"):

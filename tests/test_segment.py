@@ -6,7 +6,8 @@ from scipy import ndimage
 from skimage.io import imread
 
 import gridcrf
-from gridcrf._segment import Scene, lattices
+from gridcrf import Scene
+from gridcrf._segment import pixel_field
 from gridcrf.solvers._registry import SOLVERS
 from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
@@ -130,8 +131,8 @@ def test_more_strength_gives_shorter_outlines():
 
 @pytest.mark.parametrize("preview_pixels", [310_000, 40])
 def test_awkward_images_give_valid_repeatable_results(monkeypatch, preview_pixels):
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", preview_pixels)
-    monkeypatch.setattr(lattices, "_TILE_SIDE", 16)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", preview_pixels)
+    monkeypatch.setattr(pixel_field, "_TILE_SIDE", 16)
     for rng, image in awkward_images(30):
         shape = image.shape[:2]
         marks = rng.integers(1, 5, shape) * (rng.random(shape) < rng.choice([0.02, 0.3, 1]))
@@ -146,8 +147,8 @@ def test_awkward_images_give_valid_repeatable_results(monkeypatch, preview_pixel
 
 @pytest.mark.parametrize("marks", [{"scribbles": strokes()}, {"scribbles": None, "box": BOX}])
 def test_a_large_image_has_a_small_preview_and_an_exact_outline(monkeypatch, marks):
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", 300)
-    monkeypatch.setattr(lattices, "_TILE_SIDE", 32)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", 300)
+    monkeypatch.setattr(pixel_field, "_TILE_SIDE", 32)
     large = Scene(PHOTO)
     assert large.preview(**marks).labels.shape == large.preview_shape == (15, 20)
     assert overlap(large.segment(**marks).labels == 1, DISC) > 0.99

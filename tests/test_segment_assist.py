@@ -7,7 +7,7 @@ from PIL import Image
 from skimage.io import imread
 
 import gridcrf
-from gridcrf._segment import assistant, lattices
+from gridcrf._segment import pixel_field, sam_labeller
 from gridcrf._segment.prompts import as_rgb, prompt_points
 from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
@@ -32,7 +32,7 @@ class Discs:
 
 @pytest.fixture
 def discs(monkeypatch):
-    monkeypatch.setattr(assistant, "Sam", Discs)
+    monkeypatch.setattr(sam_labeller, "Sam", Discs)
     Discs.pictures = 0
 
 
@@ -53,7 +53,7 @@ def test_the_network_gives_several_classes_and_sees_the_picture_once(discs):
 
 
 def test_the_field_moves_the_networks_outline_to_the_edge(discs, monkeypatch):
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", 2500)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", 2500)
     truth = disc(50, 50, 21.5)
     labels = gridcrf.segment(truth, disc(50, 50, 2), assist="sam2").labels
     assert overlap(labels, truth) > 0.98 > 0.9 > overlap(disc(50, 50), truth)
@@ -70,7 +70,7 @@ def test_a_click_outside_does_not_take_the_whole_object(discs, monkeypatch):
                 masks[..., 165:] = -8
             return masks, scores
 
-    monkeypatch.setattr(assistant, "Sam", Timid)
+    monkeypatch.setattr(sam_labeller, "Sam", Timid)
     scene, strokes = gridcrf.Scene(np.zeros((100, 100)), "sam2"), np.zeros((100, 100), int)
     strokes[50, 50] = 1
     scene.segment(strokes)

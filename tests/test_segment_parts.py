@@ -9,14 +9,13 @@ from scipy.sparse.csgraph import dijkstra
 
 from gridcrf._engine.stencil import NEIGHBOURHOODS
 from gridcrf._image.contrast import contrast_weights
-from gridcrf._segment.colours import Palette
+from gridcrf._image.resampling import Grid, Resampler
+from gridcrf._labels.potts import margins, potts_model
+from gridcrf._segment.bilateral_grid import local_class_shares
+from gridcrf._segment.codebook import Codebook
 from gridcrf._segment.geodesic import geodesic_distance
-from gridcrf._segment.harmonic import harmonic
 from gridcrf._segment.islands import without_islands
-from gridcrf._segment.places import Places
-from gridcrf._segment.planes import Grid
-from gridcrf._segment.potts import margins, potts_model
-from gridcrf._segment.votes import count_votes
+from gridcrf._segment.random_walker import random_walker
 
 OFFSETS = [(0, 1), (1, 0), (1, 1), (1, -1)]
 SHAPES = [(1, 1), (1, 6), (5, 1), (6, 7)]
@@ -76,9 +75,9 @@ def test_interpolation_matches_scipy(rng, cells):
     factors = (1, *np.divide(shape, cells), 1)
     zoomed = ndimage.zoom(tables, factors, order=1, mode="nearest", grid_mode=True)
     expected = np.take_along_axis(zoomed, index[None, ..., None], axis=-1)[..., 0]
-    places = Places.spanning(shape, cells)
-    np.testing.assert_allclose(places.look_up(tables, index), expected, atol=1e-6)
-    part = places.within(window).look_up(tables, index[window].copy())
+    resampler = Resampler.spanning(shape, cells)
+    np.testing.assert_allclose(resampler.look_up(tables, index), expected, atol=1e-6)
+    part = resampler.within(window).look_up(tables, index[window].copy())
     np.testing.assert_allclose(part, expected[:, *window], atol=1e-6)
 
 
@@ -89,26 +88,25 @@ def test_thick_slices_are_the_last_to_be_merged():
     assert grid.coarsened(6250) == ((10, 25, 25), (1, 1, 1))
 
 
-def test_the_palette_index_is_the_nearest_entry(rng):
+def test_the_codebook_index_is_the_nearest_entry(rng):
     planes = rng.random((3, 9, 13), np.float32)
-    palette = Palette.fit(planes, 20, 0.1)
-    distances = np.square(planes[..., None] - palette.entries[:, None, None]).sum(axis=0)
-    np.testing.assert_array_equal(palette.nearest(planes), distances.argmin(axis=2))
+    codebook = Codebook.fit(planes, 20, 0.1)
+    distances = np.square(planes[..., None] - codebook.entries[:, None, None]).sum(axis=0)
+    np.testing.assert_array_equal(codebook.nearest(planes), distances.argmin(axis=2))
 
 
-def test_votes_are_a_weighted_count(rng):
-    beliefs, index = rng.random((2, 18, 18), np.float32), rng.integers(3, size=(18, 18), dtype="u1")
-    likeness = np.float32([[1, 0.3, 0], [0.3, 1, 0.1], [0, 0.1, 1]])
-    votes = count_votes(
-        beliefs, index, Places.spanning((18, 18), (9, 9)), (1, 1), likeness, balance=0
-    )
+def test_local_shares_are_a_weighted_count(rng):
+    labels, index = rng.integers(2, size=(18, 18)), rng.integers(3, size=(18, 18), dtype="u1")
+    similarity = np.float32([[1, 0.3, 0], [0.3, 1, 0.1], [0, 0.1, 1]])
+    nodes = Resampler.spanning((18, 18), (9, 9))
+    shares = local_class_shares(labels, 2, index, nodes, (1, 1), similarity, balance=0)
     nearness = np.repeat([0, 0, 1, 4, 6, 4, 1, 0, 0], 2)
-    counts = np.einsum("kyx,y,x,yxm->km", beliefs, nearness, nearness, likeness[index])
-    np.testing.assert_allclose(votes[:, 4, 4], counts / counts.sum(axis=0), atol=1e-4)
+    counts = np.einsum("yxk,y,x,yxm->km", np.eye(2)[labels], nearness, nearness, similarity[index])
+    np.testing.assert_allclose(shares[:, 4, 4], counts / counts.sum(axis=0), atol=1e-4)
 
 
 @pytest.mark.parametrize("shape", [(1, 6), (5, 1), (12, 15), (4, 1, 3), (5, 6, 7)])
-def test_the_harmonic_field_solves_its_linear_system(rng, shape):
+def test_the_random_walker_solves_its_linear_system(rng, shape):
     offsets, node = NEIGHBOURHOODS[2 * len(shape)], np.arange(np.prod(shape)).reshape(shape)
     weights = np.float32(rng.uniform(0.05, 1, (len(offsets), *shape)))
     leak, pinned = np.float32(0.1 * rng.random(shape)), np.zeros((2, node.size), np.float32)
@@ -117,7 +115,7 @@ def test_the_harmonic_field_solves_its_linear_system(rng, shape):
     for d, p, q in edges(shape, offsets):
         system[np.ix_(*[[node[p], node[q]]] * 2)] += weights[d][p] * np.array([[1, -1], [-1, 1]])
     system[[0, 3]] = np.eye(node.size)[[0, 3]]
-    found = harmonic(pinned.reshape(2, *shape), weights, leak).reshape(2, -1)
+    found = random_walker(pinned.reshape(2, *shape), weights, leak).reshape(2, -1)
     np.testing.assert_allclose(found, np.linalg.solve(system, pinned.T).T, atol=3e-3)
 
 

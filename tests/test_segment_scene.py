@@ -1,5 +1,6 @@
 """`gridcrf.Scene`: one class, corrections, undo and limits."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,7 @@ from skimage.io import imread
 
 import gridcrf
 from balls import THICK, ball, dice
-from gridcrf._segment import lattices
+from gridcrf._segment import pixel_field
 from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 
@@ -89,6 +90,57 @@ def test_undo_and_redo_give_the_same_results_again():
     assert_array_equal(scene.segment(others).labels, gridcrf.segment(COFFEE, others).labels)
 
 
+def test_with_an_order_no_earlier_call_matters():
+    places = [(70, 145, 1), (20, 20, 2), (160, 120, 1), (120, 70, 2), (30, 150, 1)]
+    strokes = dots(COFFEE.shape, *places)
+    order = dots(COFFEE.shape, *[(y, x, 10 * n) for n, (y, x, _) in enumerate(places)])
+    expected = gridcrf.segment(COFFEE, strokes, order=order).probabilities
+    assert (expected != gridcrf.segment(COFFEE, strokes).probabilities).any()
+
+    scene = gridcrf.Scene(COFFEE)
+    for count in range(1, len(places) + 1):
+        in_turn = scene.segment(dots(COFFEE.shape, *places[:count]))
+    assert_array_equal(in_turn.probabilities, expected)
+    scene.preview(strokes, order=40 - order)
+    assert_array_equal(scene.segment(strokes, order=order).probabilities, expected)
+    scene.preview(strokes, strength=2)
+    assert_array_equal(scene.segment(strokes).probabilities, expected)
+
+
+def test_undoing_a_stroke_that_crossed_another_gives_the_mask_back():
+    scene, places = gridcrf.Scene(COFFEE), [(70, 145, 1), (20, 20, 2), (160, 120, 1), (120, 70, 2)]
+    for count in 2, 3, 4:
+        before = scene.segment(dots(COFFEE.shape, *places[:count])).labels
+    scene.segment(dots(COFFEE.shape, *places, (21, 21, 1)))
+    assert_array_equal(scene.segment(dots(COFFEE.shape, *places)).labels, before)
+
+
+@pytest.mark.parametrize("scope", ["object", "everywhere"])
+def test_a_scene_owns_its_image_and_can_be_pickled(scope, monkeypatch):
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", 1200)
+    buffer, strokes = PHOTO.copy(), dots(DISC.shape, (30, 40, 1), (5, 5, 2))
+    scene = gridcrf.Scene(buffer, scope=scope)
+    expected = scene.segment(strokes, progress=lambda done, total: None).probabilities
+    buffer[:] = 0
+    for same in scene, pickle.loads(pickle.dumps(scene)):
+        assert_array_equal(same.segment(strokes).probabilities, expected)
+
+
+@pytest.mark.parametrize("scope", ["object", "everywhere"])
+def test_a_cancelled_call_leaves_the_scene_usable(scope):
+    strokes, seen = dots(DISC.shape, (30, 40, 1), (5, 5, 2)), []
+    expected = gridcrf.segment(PHOTO, strokes, scope=scope, progress=lambda *at: seen.append(at))
+    assert seen == sorted(seen) and seen[-1][0] == seen[-1][1]
+    scene, calls = gridcrf.Scene(PHOTO, scope=scope), iter(range(2))
+    with pytest.raises(InterruptedError):
+        scene.segment(strokes, progress=lambda *_: next(calls, None) is None and cancel())
+    assert_array_equal(scene.segment(strokes).probabilities, expected.probabilities)
+
+
+def cancel():
+    raise InterruptedError
+
+
 def test_previews_during_a_stroke_do_not_change_its_result():
     results = []
     for ends in [200], range(110, 201, 30):
@@ -112,7 +164,7 @@ def test_the_model_is_that_of_the_corrected_preview():
 
 @pytest.mark.parametrize("preview_pixels", [310_000, 40])
 def test_any_sequence_of_strokes_is_obeyed(monkeypatch, preview_pixels):
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", preview_pixels)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", preview_pixels)
     for rng, image in awkward_images(12):
         scene, strokes = gridcrf.Scene(image), np.zeros(image.shape[:2], int)
         for _ in range(7):
@@ -141,7 +193,7 @@ def test_limits_come_before_work_and_name_what_was_given(monkeypatch):
     with pytest.raises(ValueError, match=r"a 100000x100000 image .*GRIDCRF_MAX_GIB"):
         gridcrf.Scene(np.broadcast_to(np.float32(0), (100_000, 100_000)))
     monkeypatch.setenv("GRIDCRF_MAX_GIB", "0.01")
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", 2000)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", 2000)
     with pytest.raises(ValueError, match="a 60x80 image in 400 classes"):
         gridcrf.segment(PHOTO, np.arange(DISC.size).reshape(DISC.shape) % 401)
 

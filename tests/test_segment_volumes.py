@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import gridcrf
 from balls import THICK, ball, dice
-from gridcrf._segment import lattices
+from gridcrf._segment import pixel_field
 
 
 def strokes(truth):
@@ -24,8 +24,8 @@ def strokes(truth):
     ("spacing", "axes"), [((1, 1, 1), (0, 1, 2)), (THICK, (0, 1, 2)), (THICK, (1, 2, 0))]
 )
 def test_strokes_on_one_slice_label_the_volume(spacing, axes, preview_pixels, monkeypatch):
-    monkeypatch.setattr(lattices, "_PREVIEW_PIXELS", preview_pixels)
-    monkeypatch.setattr(lattices, "_TILE_SIDE", 50)
+    monkeypatch.setattr(pixel_field, "_PREVIEW_PIXELS", preview_pixels)
+    monkeypatch.setattr(pixel_field, "_TILE_SIDE", 50)
     volume, truth = ball(spacing, 0.2)
     volume, truth, drawn = (array.transpose(axes) for array in (volume, truth, strokes(truth)))
     drawn[-1, -2, -3] = 5  # against all the evidence

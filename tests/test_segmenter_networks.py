@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 import gridcrf
-from gridcrf._learn.scores import clearly_better, overlaps
+from gridcrf._labels.metrics import class_overlaps
+from gridcrf._learn import refiner_training
+from gridcrf._learn.refiner_training import clearly_better
 from learning_sets import accuracy, blobs
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v2"
@@ -78,10 +80,32 @@ def test_the_refiners_chunks_agree_with_the_whole_image(biased):
     assert np.mean(found == model.predict((logits, image))) > 0.995
 
 
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_saved_refiner_predicts_what_it_always_did(version):
+    """Never make these files again: if this fails, users' saved models have changed too."""
+    model = gridcrf.load(FIXTURES.parent / version / "segmenter_refiner.npz")
+    with np.load(FIXTURES.parent / version / "segmenter_refiner_case.npz") as case:
+        found = model.predict_proba((case["logits"], case["image"]))
+        assert_allclose(found, case["probabilities"], atol=2e-3)
+
+
+def test_a_refiner_keeps_the_constants_that_it_was_fitted_with(monkeypatch, tmp_path):
+    train, (test, _) = coarse(IMAGES, MASKS), coarse(NEW, TRUTH)
+    tuned = refiner_training.REFINE._replace(bandwidth=2.0, floor=0.2)
+    with monkeypatch.context() as patched:
+        patched.setattr(refiner_training, "REFINE", tuned)
+        model = refiner().fit(train, MASKS)
+    model.save(tmp_path / "model.npz")
+    loaded = gridcrf.load(tmp_path / "model.npz")
+    assert_array_equal(loaded.predict_proba(test), model.predict_proba(test))
+
+
 def test_a_gain_counts_only_if_it_is_spread_over_the_parts():
     def parts(*errors):
         truth = np.arange(100) % 2
-        return np.array([overlaps(truth, truth ^ (np.arange(100) < n), 2) for n in errors])
+        return np.array(
+            [class_overlaps(truth ^ (np.arange(100) < n), truth, 2)[:2] for n in errors]
+        )
 
     usual = parts(*[30] * 8)
     assert clearly_better(parts(28, 29, 28, 27, 29, 28, 28, 30), usual)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gridcrf._matte.alpha import opacities
-from gridcrf._matte.colours import Colours
+from gridcrf._matte.api import opacities
 from gridcrf._matte.constants import MATTE
+from gridcrf._matte.picture import Picture
 from matting_cases import TUNED_EDGES, composites
 from segmentation import tune
 from segmentation_cases import cached
@@ -24,7 +24,7 @@ def crops(data: Path, edge: str) -> list[tuple]:
     """Squares on the outline, each with the colours of its whole picture."""
     rng, found = np.random.default_rng(0), []
     for case in composites(data, "train", edge):
-        colours = Colours.of(case.image)
+        colours = Picture.of(case.image)
         for place in rng.choice(np.argwhere(np.diff(case.mask)), CROPS):
             window = tuple(slice(at, at + SIDE) for at in np.maximum(place - SIDE // 2, 0))
             image, mask, alpha = (array[window].copy() for array in case[:3])

@@ -11,8 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gridcrf._refine import plan_refinement
-from gridcrf._refine.constants import REFINE
+from gridcrf._labels.potts import SolverSettings
+from gridcrf._labels.prediction import ReadingOptions
+from gridcrf._refine.parameters import REFINE
+from gridcrf._refine.plan import plan_refinement
+from gridcrf._regions import PICTURE
 from instance_cases import KINDS, cells, mean_object_iou
 from network_outputs import around_the_object, in_form, network_sets
 from segmentation import tune
@@ -48,8 +51,9 @@ def main(data: Path, part: str, steps: int) -> None:
 
     def score(constants, case: Case) -> float:
         chosen = REFINE._replace(**constants._asdict())
-        plan = plan_refinement([(case.given, case.image)], constants=chosen)
-        labels = plan.refine(case.given, case.image, (0, 0)).labels
+        crop = np.atleast_3d(case.given), np.atleast_3d(case.image)
+        field = plan_refinement([crop], PICTURE, ReadingOptions(), SolverSettings(), None, chosen)
+        labels = field.solve(*crop, (0, 0)).labels
         return mean_object_iou(labels, case.truth) if part == "touching" else iou(labels, case)
 
     found = tune(start, lambda *arguments: gain * score(*arguments), sets, steps)

@@ -1,6 +1,6 @@
 """Tune the constants of `segment` on the training data, and print them.
 
-    PYTHONPATH=benchmarks python training/segmentation.py DATA {segment,volumes} [--steps N]
+    PYTHONPATH=benchscribbles python training/segmentation.py DATA {segment,volumes} [--steps N]
 
 IoU has no gradient, so it is estimated from pairs of opposite random changes to the logarithms of
 the constants (Spall 1992), each on one picture. A prior holds them near their starting values.
@@ -14,28 +14,28 @@ import numpy as np
 
 import volume_cases
 from gridcrf._checks import checked_spacing
-from gridcrf._segment.colours import checked_pixels
+from gridcrf._image.colour import checked_pixels
+from gridcrf._labels.potts import SolverSettings
+from gridcrf._segment.coarse_to_fine import CoarseToFine
 from gridcrf._segment.constants import SEGMENT, SEGMENT_VOLUME, SegmentConstants
-from gridcrf._segment.lattices import Lattices
-from gridcrf._segment.marks import checked_marks
-from gridcrf._segment.potts import Settings
+from gridcrf._segment.scribbles import checked_scribbles
 from segmentation_cases import Case, iou, segmentation_sets
 
 PROBE = 0.25
 RATE = 0.07
 PRIOR = 0.02
 NOT_TUNED = ("temperature", "confidence")  # One changes no label, and the other is documented.
-# The learned weights rest on these, through their cues.
-FIXED_BY_CUES = ("whitening", "texture", "bandwidth", "unseen", "colour", "distance", "step_")
-FIXED_BY_CUES += ("smoothness", "floor")
+# The learned weights rest on these, through their features.
+FIXED_BY_FEATURES = ("whitening", "texture", "bandwidth", "unseen", "colour", "distance", "step_")
+FIXED_BY_FEATURES += ("smoothness", "floor")
 
 
 def labels_with(constants, image, given, spacing=None) -> np.ndarray:
     lengths = checked_spacing(spacing)
-    lattices = Lattices(checked_pixels(image, len(lengths)), lengths, None, constants)
+    labeller = CoarseToFine(checked_pixels(image, len(lengths)), lengths, None, constants)
     strokes, box = (None, given) if isinstance(given, tuple) else (given, None)
-    marks = checked_marks(strokes, box, lattices.shape)
-    return lattices.segment(marks, Settings(None, 1.0, 0)).labels
+    scribbles = checked_scribbles(strokes, box, None, labeller.shape)
+    return labeller.segment(scribbles, SolverSettings()).labels
 
 
 def segment_score(constants, case: Case) -> float:
@@ -60,7 +60,7 @@ def scaled(constants, logs):
         return float(f"{constants * np.exp(next(logs)):.2g}")
     tuned = (name for name in constants._fields if name not in NOT_TUNED)
     if isinstance(constants, SegmentConstants):
-        tuned = (name for name in tuned if not name.startswith(FIXED_BY_CUES))
+        tuned = (name for name in tuned if not name.startswith(FIXED_BY_FEATURES))
     return constants._replace(**{name: scaled(getattr(constants, name), logs) for name in tuned})
 
 
@@ -72,7 +72,7 @@ def tune(start, score: Callable[..., float], sets: dict[str, list[Case]], steps:
         for cases in sets.values():
             case, signs = cases[rng.integers(len(cases))], rng.choice([-1, 1], len(logs))
             up, down = (score(scaled(start, iter(logs + p * signs)), case) for p in (PROBE, -PROBE))
-            # The root keeps one picture's jump from outweighing steady gains on the others.
+            # The root keeps one picture's jump from outunary_network steady gains on the others.
             slope += signs * np.sign(up - down) * np.sqrt(abs(up - down) / 0.02) / len(sets) ** 0.5
         logs = logs + RATE * slope
         visited.append(logs)

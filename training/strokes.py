@@ -1,6 +1,6 @@
-"""Learn how `segment` weighs its cues, and write the weights into the package.
+"""Learn the perceptrons of `segment`, and write the weights into the package.
 
-    PYTHONPATH=benchmarks python training/strokes.py DATA {strokes,correction} {2,3}
+    PYTHONPATH=benchscribbles python training/strokes.py DATA {strokes,correction} {2,3}
 
 The last argument is the number of axes. Learn "strokes" first: "correction" learns from its errors.
 A script draws the strokes, as dots, lines and loops, on the training pictures and volumes.
@@ -15,11 +15,14 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from gridcrf._segment import weighing
-from gridcrf._segment.colours import checked_pixels
-from gridcrf._segment.lattices import Lattices
-from gridcrf._segment.marks import checked_marks
-from gridcrf._segment.planes import one_hot, pooled
+from gridcrf._image.colour import checked_pixels
+from gridcrf._image.resampling import pooled
+from gridcrf._labels.potts import SolverSettings
+from gridcrf._labels.probabilities import one_hot
+from gridcrf._labels.reporter import Reporter
+from gridcrf._segment import unary_network
+from gridcrf._segment.coarse_to_fine import CoarseToFine
+from gridcrf._segment.scribbles import checked_scribbles
 from stroke_examples import Example, correcting, examples
 
 EXAMPLES = {"strokes": {2: 600, 3: 400}, "correction": {2: 450, 3: 150}}  # by the number of axes
@@ -31,26 +34,28 @@ STEPS, BATCH, RATE, DECAY = 2500, 1024, 0.01, 0.05
 
 
 class Rows(NamedTuple):
-    cues: np.ndarray
+    features: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
 
 
-def sampled(cues, target, zones, area: float, rng: np.random.Generator) -> Rows:
+def sampled(features, target, zones, area: float, rng: np.random.Generator) -> Rows:
     """Cells from each zone, weighted so that an error counts as it would in the IoU."""
     chosen = [rng.choice(np.flatnonzero(zone), SAMPLES) for zone in zones if zone.any()]
     weights = np.repeat([zone.sum() / area for zone in zones if zone.any()], SAMPLES)
     places = np.concatenate(chosen)
-    return Rows(cues.reshape(len(cues), -1)[:, places].T, target.ravel()[places], weights)
+    return Rows(features.reshape(len(features), -1)[:, places].T, target.ravel()[places], weights)
 
 
 def on_cells(example: Example):
-    grower = Lattices(checked_pixels(example.image, example.truth.ndim), example.spacing).grower
-    marks = checked_marks(example.strokes, None, example.truth.shape).with_rest()
-    truth = np.where(example.truth < 0, -1, np.searchsorted(marks.classes, example.truth))
-    shares = pooled(one_hot(truth, len(marks.classes)), grower.cells.shape)
+    labeller = CoarseToFine(
+        checked_pixels(example.image, example.truth.ndim), example.spacing
+    ).stroke_labeller
+    scribbles = checked_scribbles(example.strokes, None, None, example.truth.shape).with_rest()
+    truth = np.where(example.truth < 0, -1, np.searchsorted(scribbles.classes, example.truth))
+    shares = pooled(one_hot(truth, len(scribbles.classes)), labeller.grid.shape)
     known = shares.sum(axis=0)
-    return grower, marks, shares / np.maximum(known, 1e-6), known > 0.5
+    return labeller, scribbles, shares / np.maximum(known, 1e-6), known > 0.5
 
 
 def zones_around(region: np.ndarray, scored: np.ndarray) -> list[np.ndarray]:
@@ -60,32 +65,37 @@ def zones_around(region: np.ndarray, scored: np.ndarray) -> list[np.ndarray]:
 
 
 def stroke_rows(example: Example, rng: np.random.Generator) -> Iterator[Rows]:
-    grower, marks, truth, known = on_cells(example)
-    stroked = marks.counts(known.shape)
-    for target, cues in zip(truth, grower.cues.of_classes(stroked), strict=True):
+    labeller, scribbles, truth, known = on_cells(example)
+    stroked = scribbles.counts(known.shape)
+    for target, features in zip(
+        truth, labeller.features.of_classes(stroked, Reporter()), strict=True
+    ):
         smaller = (target > 0.5) == (target[known].mean() < 0.5)
         zones = zones_around(smaller, known & ~stroked.any(axis=0))
         if zones[0].any():
-            yield sampled(cues, target, zones, (smaller & known).sum() + 30, rng)
+            yield sampled(features, target, zones, (smaller & known).sum() + 30, rng)
 
 
 def correction_rows(example: Example, rng: np.random.Generator) -> Iterator[Rows]:
     """Between corrections, the truth mends half or more of the error that was clicked on."""
-    grower, marks, truth, known = on_cells(example)
-    stroked, labels = marks.counts(known.shape), grower.label(marks, 1).labels
+    labeller, scribbles, truth, known = on_cells(example)
+    stroked, labels = (
+        scribbles.counts(known.shape),
+        labeller.label(scribbles, SolverSettings()).labels,
+    )
     best, area = truth.argmax(axis=0), truth[:, known].sum(axis=1).min() + 30
     for _ in range(CORRECTIONS):
-        stroke = correcting(labels, np.where(known, best, -1), grower.cells.spacing, rng)
+        stroke = correcting(labels, np.where(known, best, -1), labeller.grid.spacing, rng)
         if stroke is None:
             return
         added, label = stroke
         stroked[:, added] = np.arange(len(stroked))[:, None] == label
-        cues = grower.cues.of_correction(stroked, added, labels, label)
+        features = labeller.features.of_correction(stroked, added, labels, label)
         parts, _ = ndimage.label((labels != label) & (best == label) | added)
         error = np.isin(parts, parts[added])
         zones = zones_around(error, known & (labels != label) & ~added)
         if any(zone.any() for zone in zones):
-            yield sampled(cues, truth[label], zones, area, rng)
+            yield sampled(features, truth[label], zones, area, rng)
         away = ndimage.distance_transform_edt(~added)
         away += 3 * ndimage.gaussian_filter(rng.normal(size=away.shape), 2) * away**0.5
         mended = error & (away <= np.quantile(away[error], rng.uniform(0.5, 1)))
@@ -93,12 +103,12 @@ def correction_rows(example: Example, rng: np.random.Generator) -> Iterator[Rows
 
 
 def fitted(rows: Rows) -> list[np.ndarray]:
-    """Logistic loss. The cues' standardisation is folded into the first layer."""
+    """Logistic loss. The features' standardisation is folded into the first layer."""
     torch.manual_seed(0)
-    cues, targets, weights = (torch.tensor(array, dtype=torch.float32) for array in rows)
-    mean, deviation = cues.mean(dim=0), cues.std(dim=0) + 0.05
-    cues, weights = (cues - mean) / deviation, weights.clamp(max=20) / weights.mean()
-    sizes = cues.shape[1], *HIDDEN, 1
+    features, targets, weights = (torch.tensor(array, dtype=torch.float32) for array in rows)
+    mean, deviation = features.mean(dim=0), features.std(dim=0) + 0.05
+    features, weights = (features - mean) / deviation, weights.clamp(max=20) / weights.mean()
+    sizes = features.shape[1], *HIDDEN, 1
     layers = list(map(torch.nn.Linear, sizes, sizes[1:]))
     network = torch.nn.Sequential(
         *[part for each in layers for part in (torch.nn.ReLU(), each)][1:]
@@ -106,9 +116,9 @@ def fitted(rows: Rows) -> list[np.ndarray]:
     optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS)
     for _ in range(STEPS):
-        batch = torch.randint(len(cues), (BATCH,))
+        batch = torch.randint(len(features), (BATCH,))
         # Noise keeps the network from telling the few training pictures apart.
-        odds = network(cues[batch] + NOISE * torch.randn(BATCH, sizes[0]))[:, 0]
+        odds = network(features[batch] + NOISE * torch.randn(BATCH, sizes[0]))[:, 0]
         optimiser.zero_grad()
         torch.binary_cross_entropy_with_logits(
             odds, targets[batch], weights[batch]
@@ -121,7 +131,7 @@ def fitted(rows: Rows) -> list[np.ndarray]:
         return [torch.column_stack([each.weight, each.bias]).numpy() for each in layers]
 
 
-def collected(data: Path, task: weighing.Task, n_axes: int, count: int) -> Rows:
+def collected(data: Path, task: unary_network.Task, n_axes: int, count: int) -> Rows:
     rng = np.random.default_rng(int(task == "correction"))
     rows_of = stroke_rows if task == "strokes" else correction_rows
     rows = [row for each in examples(data, n_axes, count, rng) for row in rows_of(each, rng)]
@@ -137,7 +147,7 @@ def main() -> None:
     arguments = parser.parse_args()
     count = arguments.examples or EXAMPLES[arguments.task][arguments.axes]
     rows = collected(arguments.data, arguments.task, arguments.axes, count)
-    np.savez(weighing.weights_path(arguments.task, arguments.axes), *fitted(rows))
+    np.savez(unary_network.weights_path(arguments.task, arguments.axes), *fitted(rows))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, kernel
+from gridcrf._regions import Spacing, steps_for
 
 Plane: TypeAlias = NDArray[np.float32]
 
@@ -32,6 +33,11 @@ def blur(
     return _blur_planes(array.reshape(-1, *shape[-2:]), steps[-2], steps[-1], mirrors).reshape(
         shape
     )
+
+
+def smoothed(planes: Plane, spacing: Spacing) -> Plane:
+    """A blur whose standard deviation is one step of the finest axis."""
+    return blur(planes, steps_for(1, spacing, least=0), "edge")
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import checked_channels
+from gridcrf._checks import ArgumentError, checked_channels
 from gridcrf._engine.threads import parallel_map
 from gridcrf._image.planes import Planes
 
@@ -25,9 +25,10 @@ def checked_pixels(image: ArrayLike, n_axes: int) -> Array:
     """`image` as finite (..., C) numbers."""
     pixels = checked_channels(image, "image", n_axes)
     if pixels.dtype.kind == "f" and not np.isfinite([pixels.min(), pixels.max()]).all():
-        raise ValueError(
-            "image must be finite, got NaN or infinity: fill those pixels in first, for example "
-            "with gridcrf.denoise"
+        raise ArgumentError(
+            "image",
+            "must be finite, got NaN or infinity: fill those pixels in first, for example "
+            "with gridcrf.denoise",
         )
     return pixels
 

@@ -73,6 +73,12 @@ def block_means(planes: NDArray[Any], region: Region, block: Shape) -> Planes:
     return means
 
 
+def from_blocks(means: Planes, region: Region, part: Region, block: Shape) -> Planes:
+    """Interpolate the `block_means` of a region back to the pixels of a `part` of it."""
+    origin = [span.start - span.start % side for span, side in zip(region, block, strict=True)]
+    return Resampler.of_blocks(part, block, origin).linear(means)
+
+
 class Resampler(tuple[NDArray[np.float64], ...]):
     """Reads a grid's values at some pixels.
 

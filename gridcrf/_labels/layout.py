@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf._checks import axis_names
+from gridcrf._checks import ArgumentError, axis_names
 from gridcrf._regions import Shape
 
 OVERSHOOT = 0.05  # Resizing and rounding leave probabilities a little outside 0 to 1.
@@ -17,9 +17,8 @@ class LayoutFit(NamedTuple):
 
     has_image_size: bool
     has_constant_sum: bool
-    likeness: (
-        float  # Minus the logarithm of its distortion. Networks keep the aspect or are square.
-    )
+    # Minus the logarithm of its distortion. Networks keep the aspect, or make a square.
+    likeness: float
 
 
 def layout_fit(array: Any, shapes: Sequence[Shape]) -> LayoutFit:
@@ -47,7 +46,13 @@ def has_constant_sum(scores: Any) -> bool:
     return bool(values.min() >= -OVERSHOOT and np.ptp(sums) < 2 * OVERSHOOT * sums.min())
 
 
-def classes_last(array: Any, image_shape: Shape, n_axes: int, channels_first: bool | None) -> Any:
+def classes_last(
+    array: Any,
+    image_shape: Shape,
+    n_axes: int,
+    channels_first: bool | None,
+    name: str = "probabilities",
+) -> Any:
     """A prediction as (..., K). A mask or a sigmoid gets one channel.
 
     A `channels_first` that the shapes contradict is refused. With None the shapes decide.
@@ -56,8 +61,8 @@ def classes_last(array: Any, image_shape: Shape, n_axes: int, channels_first: bo
     if array.ndim == n_axes + 2 and len(array) == 1:  # A batch of one.
         array = array[0]
     if array.ndim - n_axes not in (0, 1) or array.size == 0:
-        raise ValueError(
-            f"probabilities must have shape ({axes}, K) or ({axes}) with no empty axis, got {came}"
+        raise ArgumentError(
+            name, f"must have shape ({axes}, K) or ({axes}) with no empty axis, got {came}"
         )
     if array.ndim == n_axes:
         array = array[..., None]
@@ -67,17 +72,19 @@ def classes_last(array: Any, image_shape: Shape, n_axes: int, channels_first: bo
         if _fits_better(other, array, shape):
             if channels_first is not None:
                 advice = "last: leave out" if channels_first else "first: pass"
-                raise ValueError(
-                    f"probabilities of shape {came}, for an image of shape {image_shape}, seem to "
-                    f"have their channels {advice} channels_first=True"
+                raise ArgumentError(
+                    name,
+                    f"of shape {came}, for an image of shape {image_shape}, seems to "
+                    f"have its channels {advice} channels_first=True",
                 )
             array = other
         elif channels_first is None and _is_ambiguous(array, other, shape):
-            raise ValueError(
-                f"probabilities of shape {came} may have their classes first or last: set "
-                "channels_first to True or False"
+            raise ArgumentError(
+                name,
+                f"of shape {came} may have its classes first or last: set "
+                "channels_first to True or False",
             )
-    _refuse_swapped_axes(array.shape[:-1], came, image_shape)
+    _refuse_swapped_axes(array.shape[:-1], came, image_shape, name)
     return array
 
 
@@ -85,26 +92,25 @@ def _fits_better(other: Any, stated: Any, shape: Shape) -> bool:
     """Whether the other choice of the class axis explains the array and the stated one does not."""
     if stated.shape[:-1] == shape:
         return False
-    own = layout_fit(stated, [shape])
-    if own.has_constant_sum or other.shape[:-1] == shape:
-        return not own.has_constant_sum
-    rival = layout_fit(other, [shape])
-    return rival.has_constant_sum or rival.likeness > own.likeness + _CLEAR_DISTORTION
+    own, rival = layout_fit(stated, [shape]), layout_fit(other, [shape])
+    if own.has_constant_sum != rival.has_constant_sum:
+        return rival.has_constant_sum
+    return rival.has_image_size or rival.likeness > own.likeness + _CLEAR_DISTORTION
 
 
 def _is_ambiguous(last: Any, first: Any, shape: Shape) -> bool:
     return last.shape[:-1] != shape and not _fits_better(last, first, shape)
 
 
-def _refuse_swapped_axes(size: Shape, came: Shape, image_shape: Shape) -> None:
+def _refuse_swapped_axes(size: Shape, came: Shape, image_shape: Shape, name: str) -> None:
     shape = image_shape[: len(size)]
     if size == shape:
         return
     if size == image_shape[1:] and image_shape[0] < min(size):
-        raise ValueError(f"image must have its channels last, got shape {image_shape}")
+        raise ArgumentError("image", f"must have its channels last, got shape {image_shape}")
     if sorted(size) == sorted(shape):
         swapped = "rows and columns" if len(size) == 2 else "their axes"
-        raise ValueError(
-            f"probabilities of shape {came} seem to have {swapped} swapped, for an image of "
-            f"shape {image_shape}"
+        raise ArgumentError(
+            name,
+            f"of shape {came} seems to have {swapped} swapped, for an image of shape {image_shape}",
         )

@@ -15,6 +15,7 @@ import scipy.optimize
 
 from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map
+from gridcrf._labels.metrics import class_overlaps
 from gridcrf._learn.cascade import tempered
 from gridcrf._learn.field import Example, Field
 from gridcrf._learn.inputs import Array
@@ -82,16 +83,9 @@ class Trials:
         return math.exp(scipy.optimize.minimize_scalar(loss, bounds=bounds, options=options).x)
 
     def _mean_iou(self, field: Field) -> float:
-        predicted, truth, weights = self._found(field, "labels"), self._truth, self._weights
-        both, true, said = (
-            np.bincount(labels, amounts, len(field.bias))
-            for labels, amounts in [
-                (truth, weights * (truth == predicted)),
-                (truth, weights),
-                (predicted, weights),
-            ]
-        )
-        return float(np.mean(both[true > 0] / (true + said - both)[true > 0]))
+        labels = self._found(field, "labels")
+        both, either, true = class_overlaps(labels, self._truth, len(field.bias), self._weights)
+        return float(np.mean(both[true > 0] / either[true > 0]))
 
     def _found(self, field: Field, part: str) -> Array:
         """A part of each example's solution, at the pixels whose labels are known, end to end."""

@@ -14,9 +14,8 @@ import numpy as np
 from gridcrf._checks import Progress, require_memory
 from gridcrf._engine.threads import parallel_map
 from gridcrf._image.blur import Plane
-from gridcrf._learn.cells import enlarged, pooled
+from gridcrf._image.resampling import block_means, from_blocks
 from gridcrf._learn.colours import Colours
-from gridcrf._learn.describing import View, view_of
 from gridcrf._learn.features import reach
 from gridcrf._learn.field import Field, Patch
 from gridcrf._learn.geometry import Geometry
@@ -29,13 +28,14 @@ from gridcrf._learn.inputs import (
     checked_source,
     network_of,
 )
-from gridcrf._learn.maps import refinement_of, with_features
+from gridcrf._learn.maps import Refiner, with_features
 from gridcrf._learn.probe import Probe
 from gridcrf._learn.sampling import check_feature_count
 from gridcrf._learn.unary import Unary
+from gridcrf._learn.views import View, view_of
 from gridcrf._models.grid import GridCRF
 from gridcrf._process import serial_blas
-from gridcrf._refine.refinement import Refinement
+from gridcrf._refine.field import RefineField
 from gridcrf._regions import Region, Shape, grown, shape_of, squares, tiles, within
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._solve import Solution, solve
@@ -53,7 +53,7 @@ class Cascade(NamedTuple):
     coarse: Field
     fine: Field
     sharpness: float  # the power that calibrates the fine field's marginals
-    refining: float | None = None  # the strength of `refine`, if its result is among the features
+    refiner: Refiner | None = None  # if the result of `refine` is among the features
     probe: Probe | None = None
 
 
@@ -89,7 +89,7 @@ class Plan(NamedTuple):
     form: MapForm = USUAL_FORM
     # By default, these two are made for each image.
     colours: Colours | None = None
-    refinement: Refinement | None = None
+    refinement: RefineField | None = None
 
     @property
     def halo(self) -> Shape:
@@ -119,7 +119,7 @@ class Plan(NamedTuple):
             return view._replace(source=view.source._replace(own=found))
         if source.own is not None:
             count = max(source.own.shape[-1], 2 * view.takes_logs)
-            check_feature_count(count, len(model.unary.mean) // (2 if model.refining else 1), name)
+            check_feature_count(count, len(model.unary.mean) // (2 if model.refiner else 1), name)
         return view
 
     def run(
@@ -158,10 +158,10 @@ class Plan(NamedTuple):
                     progress(done, len(cores))
         return result
 
-    def _refinement(self, source: Source) -> Refinement | None:
-        if self.refinement or not self.model.refining:
+    def _refinement(self, source: Source) -> RefineField | None:
+        if self.refinement or not self.model.refiner:
             return self.refinement
-        return refinement_of(source, self.model.geometry, self.model.refining * self.strength)
+        return self.model.refiner.field_for(source, self.model.geometry, self.strength)
 
 
 class _Block:
@@ -178,7 +178,7 @@ class _Block:
         if self._has_field:
             self._guides = view.guides(region)
             affinities = self._guides.coarse_affinities(model.contrast_scales)
-            patch = Patch(pooled(self._unary, region, geometry.cell)[None], affinities)
+            patch = Patch(block_means(self._unary, region, geometry.cell)[None], affinities)
             self._context = context(model.coarse.stronger(plan.strength), patch)
 
     def labels(self, tile: Region) -> Array:
@@ -208,7 +208,7 @@ class _Block:
         """The model of a tile with its halo, and where the tile lies in it."""
         model = self._plan.model
         outer = grown(tile, model.geometry.fine_halo, self._region)
-        cells = enlarged(self._context, self._region, outer, model.geometry.cell)
+        cells = from_blocks(self._context, self._region, outer, model.geometry.cell)
         evidence = np.stack([self._unary_of(outer), cells])
         affinities = self._guides.fine_affinities(
             model.contrast_scales, within(self._region, outer)

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import ArgumentError
 from gridcrf._image.blur import Plane
-from gridcrf._image.components import principal_axes, projected
+from gridcrf._image.colour import ColourTransform, principal_axes
+from gridcrf._image.levels import unit_ratio
+from gridcrf._image.sampling import sample_pixels
 from gridcrf._learn.exposure import Exposure, sample_of, typical
 from gridcrf._learn.inputs import Array
 
 _MOST_COMPONENTS = 32
 _LEAST_VARIANCE = 1e-6  # Of the first component's. Less is rounding.
 _SURVEYED_PIXELS = 256**2
-# What white may be in an array of each type. Any other type is taken as a float is.
-_WHITES = {"bool": (1,), "uint8": (255,), "uint16": (65535, 255)}
-_FLOAT_WHITES = (1, 255, 65535)
 
 
 class Colours(NamedTuple):
@@ -31,8 +31,8 @@ class Colours(NamedTuple):
         if (wanted, given) == (1, 3) and (image == image[..., :1]).all():
             return image[..., :1]
         if given != wanted and (wanted, given) != (3, 1):
-            raise ValueError(
-                f"{name} must have {wanted} channel(s), as the training images had, got {given}"
+            raise ArgumentError(
+                name, f"must have {wanted} channel(s), as the training images had, got {given}"
             )
         return np.broadcast_to(image, (*image.shape[:-1], wanted))
 
@@ -47,7 +47,7 @@ class Colours(NamedTuple):
 
     def components(self, image: Array) -> Plane:
         """(..., C) to (N, ...)."""
-        return projected(image, self.axes, lambda run: run - self.mean[:, None])
+        return ColourTransform(self.mean, None, self.axes).planes(image)
 
 
 class ColourSurvey:
@@ -63,14 +63,15 @@ class ColourSurvey:
         if not self._count:
             self._dtype = image.dtype.name
         elif len(channels := {len(self._mean), image.shape[-1]}) > 1 and channels != {1, 3}:
-            raise ValueError(
-                f"{name} must have {len(self._mean)} channel(s), as the images before it have, "
-                f"got {image.shape[-1]}"
+            raise ArgumentError(
+                name,
+                f"must have {len(self._mean)} channel(s), as the images before it have, "
+                f"got {image.shape[-1]}",
             )
         gain = _gain(image, self._dtype, self._magnitude())
         if self._match_exposure and (exposure := Exposure.of(image)):
             self._exposures.append(exposure.times(gain))
-        pixels = _some_pixels(image) * gain
+        pixels = sample_pixels(image, _SURVEYED_PIXELS) * gain
         mean = pixels.mean(axis=0)
         centred, shift = pixels - mean, mean - self._mean
         self._count += 1
@@ -95,24 +96,6 @@ class ColourSurvey:
 
 
 def _gain(image: Array, dtype: str, magnitude: float) -> float:
-    """The factor that brings an image of another type to training images of type `dtype`.
-
-    Where the types leave it open, as with floats up to 1 or to 255, it is the one that brings the
-    image nearest to their `magnitude`.
-    """
-    theirs, ours = (_WHITES.get(name, _FLOAT_WHITES) for name in (dtype, image.dtype.name))
-    if theirs == ours:
-        return 1.0
-    own = math.sqrt(np.mean(_some_pixels(image) ** 2))
-    gains = [wanted / given for wanted in theirs for given in ours]
-    if not (own and magnitude):
-        return gains[0]
-    # 255 and 257 are too close to tell apart by brightness, so the more usual one comes first.
-    best = min(gains, key=lambda gain: abs(math.log(gain * own / magnitude)))
-    return next(gain for gain in gains if math.isclose(gain, best, rel_tol=0.01))
-
-
-def _some_pixels(image: Array) -> Array:
-    side = round(_SURVEYED_PIXELS ** (1 / (image.ndim - 1)))
-    some = image[tuple(slice(None, None, -(-length // side)) for length in image.shape[:-1])]
-    return some.reshape(-1, image.shape[-1]).astype(np.float64)
+    """The factor that brings an image to the units of the training images."""
+    own = math.sqrt(np.mean(sample_pixels(image, _SURVEYED_PIXELS) ** 2))
+    return unit_ratio(image.dtype.name, own, dtype, magnitude)

@@ -13,13 +13,13 @@ import numpy as np
 
 from gridcrf._checks import Progress
 from gridcrf._image.blur import Plane
+from gridcrf._image.resampling import block_means, from_blocks
 from gridcrf._learn.cascade import context
-from gridcrf._learn.cells import enlarged, pooled
-from gridcrf._learn.describing import View
 from gridcrf._learn.field import Example, Field, Patch
 from gridcrf._learn.inputs import Array, Labelled, class_indices
 from gridcrf._learn.sampling import Sample, Site, Survey, fold_of, open_image
 from gridcrf._learn.unary import Unary
+from gridcrf._learn.views import View
 from gridcrf._regions import Region, Shape, shape_of, within
 
 _MOST_TILES, _MOST_PIXELS = 256, 4_000_000
@@ -44,7 +44,10 @@ class Piece(NamedTuple):
     def pixel_examples(self, coarse: Field, cell: Shape) -> list[Example]:
         cells = context(coarse, self.cells[0])
         return [
-            (Patch(np.stack([unary, enlarged(cells, self.tile, region, cell)]), affinities), labels)
+            (
+                Patch(np.stack([unary, from_blocks(cells, self.tile, region, cell)]), affinities),
+                labels,
+            )
             for region, unary, affinities, labels in self.crops
         ]
 
@@ -69,7 +72,7 @@ def gather(
             labels = class_indices(mask[tile], found.classes)
             unary = _held_out_unary(view, site, folds, len(data))
             guides, scales = view.guides(tile), sample.contrast_scales
-            cells = Patch(pooled(unary, tile, cell)[None], guides.coarse_affinities(scales))
+            cells = Patch(block_means(unary, tile, cell)[None], guides.coarse_affinities(scales))
             crops = []
             for region in _crops(site, crop, chance, rng):
                 part = within(tile, region)
@@ -111,5 +114,5 @@ def _crops(site: Site, crop: Shape, chance: float, rng: np.random.Generator) -> 
 
 def _majority(labels: Array, n_classes: int, tile: Region, cell: Shape) -> Array:
     """Each cell's commonest known label, or -1 if it has none."""
-    shares = pooled(np.equal.outer(np.arange(n_classes), labels), tile, cell)
+    shares = block_means(np.equal.outer(np.arange(n_classes), labels), tile, cell)
     return np.where(shares.any(axis=0), shares.argmax(axis=0), -1)

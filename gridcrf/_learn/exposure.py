@@ -6,22 +6,21 @@ the gain is the median of the three that they ask for.
 """
 
 import math
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._learn.cells import pooled
+from gridcrf._image.resampling import block_means
+from gridcrf._image.sampling import sample_windows
 from gridcrf._learn.inputs import Array
 from gridcrf._regions import Region, Shape, whole
 
 _CELL = {2: (8, 8), 3: (1, 8, 8)}  # by the number of axes
 _CROP = {2: (512, 512), 3: (8, 192, 192)}
-_CROPS_ACROSS = 3
 _FEWEST_CELLS = 16
 _BACKGROUND = 0.2  # The share of the cells, at one end of the range, that stands for it.
-# With a range this many times less than the other two foretell, an image starts to count as empty,
-# and then is.
+# An image whose range is so many times less than its level and grain suggest is partly, and then
+# wholly, taken for an empty one.
 _EMPTY = (3, 5)
 _AGREEMENT = 0.1  # in the logarithm of a gain
 
@@ -41,7 +40,7 @@ class Exposure(NamedTuple):
         if grey.shape[-1] < 2:
             return None
         planes = np.stack([grey[..., 1:], abs(np.diff(grey))])
-        means, grains = pooled(planes, whole(planes.shape[1:]), _CELL[grey.ndim]).astype(float)
+        means, grains = block_means(planes, whole(planes.shape[1:]), _CELL[grey.ndim]).astype(float)
         # Padding and burnt-out parts are flat, and stay so at any exposure.
         order = np.argsort(means[grains > 0], kind="stable")
         if len(order) < _FEWEST_CELLS:
@@ -81,24 +80,14 @@ def typical(exposures: list[Exposure]) -> Exposure:
 
 
 def sample_of(image: Array) -> Array:
-    """A small (..., C) image itself, or the `sample_windows` of a large one, end to end."""
-    windows = sample_windows(image.shape[:-1])
+    """A small (..., C) image itself, or the `exposure_windows` of a large one, end to end."""
+    windows = exposure_windows(image.shape[:-1])
     return np.concatenate([image[window] for window in windows]) if windows[1:] else image
 
 
-def sample_windows(shape: Shape) -> list[Region]:
-    """All of a small image, or equal crops at the centres of a grid's cells."""
-    sides = _CROP[len(shape)]
-    if math.prod(shape) <= math.prod(sides) * _CROPS_ACROSS ** len(shape):
-        return [whole(shape)]
-
-    def spread(length: int, side: int) -> list[slice]:
-        if length <= _CROPS_ACROSS * side:
-            return [slice(0, length)]
-        centres = (length * (2 * i + 1) // (2 * _CROPS_ACROSS) for i in range(_CROPS_ACROSS))
-        return [slice(at - side // 2, at + side // 2) for at in centres]
-
-    return list(product(*map(spread, shape, sides)))
+def exposure_windows(shape: Shape) -> list[Region]:
+    """Where the exposure of an image is measured."""
+    return sample_windows(shape, _CROP[len(shape)])
 
 
 def _ratio(wanted: float, given: float) -> float:

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-from gridcrf._checks import checked_channels, maskable_array, plain_array, size_names
+from gridcrf._checks import ArgumentError, checked_channels, maskable_array, plain_array, size_names
+from gridcrf._labels.layout import classes_last
+from gridcrf._labels.prediction import check_range
 from gridcrf._learn.geometry import Geometry
 from gridcrf._regions import Shape
-from gridcrf._segment.prediction import checked_layout
 
 Array: TypeAlias = NDArray[Any]
 Features: TypeAlias = str | Callable[[Any], ArrayLike]
 
 _OWN_ARRAYS = ("channels", "probabilities")
-_OVERSHOOT = 0.05  # as in `refine`
 _LARGEST_VALUE = 1e30  # Differences of such values still fit in float32.
 
 
@@ -55,9 +55,10 @@ def check_features(features: object) -> None:
         and (features in ("multiscale", *_OWN_ARRAYS) or network_of(features))
     ):
         came = repr(features) if isinstance(features, str) else type(features).__name__
-        raise ValueError(
-            'features must be "multiscale", "dinov2", "dinov2:NAME", "channels", "probabilities" '
-            f"or a function from an image to its (H, W, F) features, got {came}"
+        raise ArgumentError(
+            "features",
+            'must be "multiscale", "dinov2", "dinov2:NAME", "channels", "probabilities" '
+            f"or a function from an image to its (H, W, F) features, got {came}",
         )
 
 
@@ -73,7 +74,7 @@ def checked_source(
     if network_of(features):
         image = finite(item, name)
         if image.shape[-1] not in (1, 3):
-            raise ValueError(f"{name} must be grey or RGB for DINOv2, got shape {image.shape}")
+            raise ArgumentError(name, f"must be grey or RGB for DINOv2, got shape {image.shape}")
         return Source(image, None)
     if callable(features):
         image = finite(item, name)
@@ -92,41 +93,21 @@ def checked_source(
 
 def _checked_map(item: Any, n_axes: int, name: str, form: MapForm) -> Source:
     given, image = item if _is_pair(item, "probabilities") else (item, None)
-    given, orders = plain_array(name, given), [bool(form.channels_first)]
+    given, channels_first = plain_array(name, given), form.channels_first
     if image is None:
-        shape = given.shape[1:] if orders[0] and given.ndim > n_axes else given.shape
+        channels_first = bool(channels_first)
+        shape = given.shape[1:] if channels_first and given.ndim > n_axes else given.shape
     else:
         image = _finite_image(image, f"the image of {name}", n_axes)
-        shape, orders = image.shape, [False, True] if form.channels_first is None else orders
-    own = _laid_out(given, shape, n_axes, orders, name)
+        shape = image.shape
+    own = classes_last(given, shape, n_axes, channels_first, name)
     if form.logits:
+        # Saved models depend on this rounding, which keeps tiny probabilities above 0.
         scores = own.astype(np.result_type(own.dtype, np.float32))
         own = special.softmax(scores, axis=-1) if own.shape[-1] > 1 else special.expit(scores)
     own = _finite_image(own, name, n_axes).astype(np.float32, copy=False)
-    if not -_OVERSHOOT <= own.min() <= own.max() <= 1 + _OVERSHOOT:
-        raise ValueError(
-            f"{name} must hold probabilities from 0 to 1, got {own.min():g} to {own.max():g}; "
-            'set logits=True for scores before the softmax, or features="channels" for others'
-        )
+    check_range(name, own.min(), own.max())
     return Source(own if image is None else image, own)
-
-
-def _laid_out(given: Array, shape: Shape, n_axes: int, orders: list[bool], name: str) -> Array:
-    """`given` with its channels last, by the one of the `orders` that suits an image's shape."""
-    readings, errors = [], []
-    for channels_first in orders:
-        try:
-            readings.append(checked_layout(given, shape, n_axes, channels_first))
-        except ValueError as error:
-            errors.append(error)
-    if not readings:
-        raise ValueError(f"{name}: {errors[0]}")
-    if readings[1:] and given.ndim > n_axes and readings[0].shape[:-1] != shape[:n_axes]:
-        raise ValueError(
-            f"{name} of shape {given.shape} may have its classes first or last: set "
-            "channels_first to True or False"
-        )
-    return readings[0]
 
 
 def is_many(images: Any, features: Features, n_axes: int) -> bool:
@@ -180,9 +161,10 @@ class Labelled:
         source = checked_source(self.images[index], self.features, n_axes, name, self.form)
         mask = maskable_array(f"masks[{index}]", self.masks[index])
         if mask.shape not in (source.shape, (*source.shape, 1)):
-            raise ValueError(
-                f"masks[{index}] must have one class for each pixel, in the shape {source.shape} "
-                f"of images[{index}], got shape {mask.shape}"
+            raise ArgumentError(
+                f"masks[{index}]",
+                f"must have one class for each pixel, in the shape {source.shape} "
+                f"of images[{index}], got shape {mask.shape}",
             )
         return source, mask.reshape(source.shape)
 
@@ -219,5 +201,5 @@ def _finite_image(value: Any, name: str, n_axes: int) -> Array:
     image = checked_channels(value, name, n_axes)
     for extreme in map(float, (image.min(), image.max())):
         if not abs(extreme) <= _LARGEST_VALUE:
-            raise ValueError(f"{name} must be finite, and at most 1e30 in size, got {extreme}")
+            raise ArgumentError(name, f"must be finite, and at most 1e30 in size, got {extreme}")
     return image

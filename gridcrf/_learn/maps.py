@@ -1,31 +1,46 @@
 """Another model's output as features: at the image's size, and beside what `refine` makes of it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from gridcrf._image.resampling import Resampler
+from gridcrf._labels.potts import SolverSettings
+from gridcrf._labels.prediction import ReadingOptions
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Source
-from gridcrf._refine.refinement import Refinement, plan_refinement
+from gridcrf._refine.field import RefineField
+from gridcrf._refine.parameters import RefineConstants
+from gridcrf._refine.plan import plan_refinement
 from gridcrf._regions import Shape
-from gridcrf._segment.places import Places
 
 
-def refinement_of(source: Source, geometry: Geometry, strength: float) -> Refinement:
-    assert source.own is not None
-    spacing = geometry.spacing if geometry.n_axes > 2 else None
-    return plan_refinement([(source.own, source.image)], spacing=spacing, strength=strength)
+class Refiner(NamedTuple):
+    """`refine` as a model was fitted with it. Later tuning of `refine` does not reach the model."""
+
+    strength: float
+    constants: RefineConstants
+
+    def field_for(self, source: Source, geometry: Geometry, factor: float = 1) -> RefineField:
+        assert source.own is not None
+        return plan_refinement(
+            [(source.own, source.image)],
+            geometry.spacing,
+            ReadingOptions(sigmoids=False),  # The model learns what each channel means.
+            SolverSettings.checked(None, factor * self.strength, seed=0),
+            constants=self.constants,
+        )
 
 
-def with_features(
-    source: Source, refinement: Refinement | None, origin: Shape | None = None
-) -> Source:
+def with_features(source: Source, field: RefineField | None, origin: Shape | None = None) -> Source:
     """`source` with the map's K probabilities for each pixel, and then K refined ones."""
     assert source.own is not None
     planes = np.moveaxis(source.own, -1, 0)
     if len(planes) == 1:
         planes = np.concatenate([1 - planes, planes])
     if planes.shape[1:] != source.shape:
-        planes = Places.spanning(source.shape, planes.shape[1:]).interpolate(planes)
-    if refinement:
-        found = refinement.refine(source.own, source.image, origin or (0,) * len(source.shape))
+        planes = Resampler.spanning(source.shape, planes.shape[1:]).linear(planes)
+    if field:
+        found = field.solve(source.own, source.image, origin or (0,) * len(source.shape))
         planes = np.concatenate([planes, np.moveaxis(found.probabilities, -1, 0)])
     return source._replace(own=np.moveaxis(planes, 0, -1))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import ArgumentError
 from gridcrf._image.blur import Plane
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.unary import Unary
@@ -19,7 +20,9 @@ class Probe(NamedTuple):
         dino = Dino(network)
         signature = dino.signature
         if signature.shape != self.signature.shape or not np.allclose(signature, self.signature):
-            raise ValueError(f"features must name the network that was fitted to, got {network}")
+            raise ArgumentError(
+                "features", f"must name the network that was fitted to, got {network}"
+            )
         return probabilities_of(self.unary, dino.patches(image))
 
 

@@ -8,13 +8,14 @@ from scipy import ndimage
 
 from gridcrf._checks import Progress, require_memory
 from gridcrf._image.blur import Plane
+from gridcrf._labels.reporter import stage
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.inputs import Array, Labelled, MapForm, class_indices
 from gridcrf._learn.logistic import Matrix
 from gridcrf._learn.probe import Probe, probabilities_of
 from gridcrf._learn.refiner_training import train_refiner
 from gridcrf._learn.sampling import Survey, chosen_ranks, fold_of, take
-from gridcrf._learn.training import Settings, fit_unaries, stage
+from gridcrf._learn.training import Settings, fit_unaries
 from gridcrf._learn.unary import Rows, Unary
 from gridcrf._pretrained.dino import PATCHES, Dino
 

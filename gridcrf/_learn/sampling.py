@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._checks import Progress, require_memory
+from gridcrf._checks import ArgumentError, Progress, require_memory
 from gridcrf._image.contrast import mean_contrast
 from gridcrf._learn.colours import Colours, ColourSurvey
-from gridcrf._learn.describing import View, view_of
 from gridcrf._learn.inputs import Array, Labelled, class_indices
 from gridcrf._learn.logistic import Matrix
 from gridcrf._learn.unary import Rows
+from gridcrf._learn.views import View, view_of
 from gridcrf._regions import Region, Shape, tiles, whole
 
 MOST_CLASSES = 256
@@ -50,17 +50,18 @@ def survey(data: Labelled, match_exposure: bool, progress: Progress) -> Survey:
         known = data.is_known(values)
         for value, area in zip(values[known].tolist(), areas[known].tolist(), strict=True):
             if not float(value).is_integer():
-                raise ValueError(f"masks[{index}] must hold whole numbers, got {value}")
+                raise ArgumentError(f"masks[{index}]", f"must hold whole numbers, got {value}")
             counts[value] = counts.get(value, 0) + area
             if len(counts) > MOST_CLASSES:
-                raise ValueError(
-                    f"masks must have at most {MOST_CLASSES} classes, but masks[{index}] brings "
-                    "more: is it an image, or does it number objects instead of classes?"
+                raise ArgumentError(
+                    "masks",
+                    f"must have at most {MOST_CLASSES} classes, but masks[{index}] brings "
+                    "more: is it an image, or does it number objects instead of classes?",
                 )
         progress(index + 1, len(data))
     if len(counts) < 2:
-        raise ValueError(
-            f"masks must have at least two classes that are not ignored, got {sorted(counts)}"
+        raise ArgumentError(
+            "masks", f"must have at least two classes that are not ignored, got {sorted(counts)}"
         )
     classes, totals = zip(*sorted(counts.items()), strict=True)
     return Survey(np.array(classes, np.result_type(*dtypes)), np.array(totals), colours.colours())
@@ -134,8 +135,8 @@ def draw(
 
 def check_feature_count(count: int, expected: int, name: str) -> None:
     if count != expected:
-        raise ValueError(
-            f"{name} must have {expected} features, as the first training image has, got {count}"
+        raise ArgumentError(
+            name, f"must have {expected} features, as the first training image has, got {count}"
         )
 
 

@@ -7,7 +7,15 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
-from gridcrf._checks import Progress, checked_integer, checked_number, checked_spacing
+from gridcrf._checks import (
+    ArgumentError,
+    Progress,
+    checked_integer,
+    checked_number,
+    checked_spacing,
+)
+from gridcrf._labels.metrics import Overlaps
+from gridcrf._labels.reporter import stage
 from gridcrf._learn.cascade import Cascade, Plan
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import (
@@ -24,9 +32,8 @@ from gridcrf._learn.objectives import OBJECTIVES
 from gridcrf._learn.probe_training import train_probe
 from gridcrf._learn.refiner_training import train_refiner
 from gridcrf._learn.sampling import Survey, survey
-from gridcrf._learn.scores import Tally
 from gridcrf._learn.storage import from_state, to_state
-from gridcrf._learn.training import Settings, stage, train
+from gridcrf._learn.training import Settings, train
 from gridcrf._optimise import reporting
 from gridcrf._process import serial_blas
 from gridcrf._saved import Saveable, Stored, cannot_store
@@ -177,7 +184,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
 
         A class counts if it is present or predicted. By default `ignore` is what `fit` had.
         """
-        plan, tally = self._plan(), Tally()
+        plan, overlaps = self._plan(), Overlaps()
         ignore = self._ignore if ignore is None else ignore
         data = Labelled.checked(
             images, masks, plan.features, plan.form, plan.model.geometry, ignore
@@ -185,8 +192,10 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         for index, (source, mask) in enumerate(data):
             known = data.is_known(mask)
             predicted = plan.run(plan.view_of(source, f"images[{index}]"))
-            tally.add(np.asarray(mask)[known], predicted[known])
-        return tally.mean_iou()
+            overlaps.add(predicted[known], np.asarray(mask)[known])
+        if not overlaps.union:
+            raise ArgumentError("masks", "must have a pixel that is not ignored, got none")
+        return overlaps.mean_iou()
 
     @property
     def compatibility_(self) -> Array:
@@ -200,7 +209,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
     def classes_(self, classes: Array) -> None:
         renamed = np.unique(classes)
         if len(renamed) != len(self.classes_) or not np.array_equal(renamed, classes):
-            raise ValueError(f"classes_ must be {len(self.classes_)} distinct values, sorted")
+            raise ArgumentError("classes_", f"must be {len(self.classes_)} distinct values, sorted")
         self._model = self._model._replace(classes=renamed)
 
     @property
@@ -251,8 +260,8 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
 
     def _settings(self) -> Settings:
         if not isinstance(self.objective, str) or self.objective not in OBJECTIVES:
-            raise ValueError(
-                f"objective must be one of {', '.join(OBJECTIVES)}, got {self.objective!r}"
+            raise ArgumentError(
+                "objective", f"must be one of {', '.join(OBJECTIVES)}, got {self.objective!r}"
             )
         given = self.classifier
         if given is not None and (
@@ -289,7 +298,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         self._model = from_state(state)
         self._features, self._ignore = state["features"], state["ignore"]
         self.class_colours_ = dict(state["class_colours"])
-        if "levels" not in state:  # Version 1 took all values as they came.
+        if state.version == 1:  # Version 1 took all values as they came.
             self.match_exposure = False
         check_features(self._features)
         self._check_prediction()

@@ -1,5 +1,7 @@
 """A fitted model as the named arrays of a model file, and back."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -7,19 +9,22 @@ import numpy as np
 from gridcrf._checks import checked_number, checked_spacing
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.colours import Colours
-from gridcrf._learn.describing import COARSE_AFFINITIES, FINE_AFFINITIES
 from gridcrf._learn.exposure import Exposure
 from gridcrf._learn.features import multiscale_features
 from gridcrf._learn.field import Field
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Array, network_of
 from gridcrf._learn.logistic import Logistic
+from gridcrf._learn.maps import Refiner
 from gridcrf._learn.probe import Probe
 from gridcrf._learn.unary import Unary
+from gridcrf._learn.views import COARSE_AFFINITIES, FINE_AFFINITIES
+from gridcrf._refine.parameters import RefineConstants
 from gridcrf._regions import whole
 from gridcrf._saved import Stored, cannot_store
 
 _TINY = float(np.finfo(np.float32).smallest_subnormal)
+_FORMAT_2_CONSTANTS = Path(__file__).with_name("format_2_refine.json")  # Never change it.
 
 
 def to_state(model: Cascade) -> dict[str, Any]:
@@ -37,7 +42,8 @@ def to_state(model: Cascade) -> dict[str, Any]:
         "classes": model.classes,
         **{f"colour_{name}": value for name, value in colours.items() if value is not None},
         **{f"exposure_{name}": np.asarray(value) for name, value in exposure.items()},
-        "refining": model.refining,
+        "refining": model.refiner and model.refiner.strength,
+        "refine_constants": model.refiner and model.refiner.constants.as_numbers(),
         **probe,
         **_unary_state(model.unary, ""),
         "contrast_scales": model.contrast_scales,
@@ -89,13 +95,11 @@ def from_state(state: Stored) -> Cascade:
         one_pixel = np.zeros((len(axes), *[1] * geometry.n_axes), np.float32)
         if len(multiscale_features(one_pixel, whole(one_pixel.shape[1:]), geometry)) != len(mean):
             raise ValueError("colour_axes and feature_mean disagree on the number of features")
-    refining, probe = state.get("refining"), None
-    if refining is not None:
-        refining = checked_number("refining", refining, _TINY)
+    refiner, probe = _refiner(state), None
     if network_of(state["features"]):
         on_patches = unary("probe_")
         probe = Probe(on_patches, floats("probe_signature", len(on_patches.mean)))
-        if not refining or len(mean) != 2 * len(classes):
+        if not refiner or len(mean) != 2 * len(classes):
             raise ValueError("feature_mean does not suit the probe's classes")
     return Cascade(
         geometry,
@@ -106,9 +110,20 @@ def from_state(state: Stored) -> Cascade:
         field("coarse", 1, COARSE_AFFINITIES),
         field("fine", 2, FINE_AFFINITIES),
         float(state.array("sharpness", "f", (), _TINY)),
-        refining,
+        refiner,
         probe,
     )
+
+
+def _refiner(state: Stored) -> Refiner | None:
+    if state.get("refining") is None:
+        return None
+    if state.version == 2:  # Its files lack the constants, which were the same for all of them.
+        numbers = json.loads(_FORMAT_2_CONSTANTS.read_text(encoding="utf-8"))
+    else:
+        numbers = state["refine_constants"]
+    strength = checked_number("refining", state["refining"], _TINY)
+    return Refiner(strength, RefineConstants.from_numbers(numbers))
 
 
 def _exposure(state: Stored) -> Exposure | None:

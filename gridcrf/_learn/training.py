@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gridcrf._checks import Progress
+from gridcrf._labels.reporter import stage
 from gridcrf._learn.calibration import Trials
 from gridcrf._learn.cascade import Cascade, solve_coarse, solve_fine
-from gridcrf._learn.describing import COARSE_AFFINITIES, FINE_AFFINITIES
 from gridcrf._learn.examples import Piece, gather
 from gridcrf._learn.field import Example, Field, fit_pairwise, potts_field
 from gridcrf._learn.geometry import Geometry
@@ -22,12 +22,12 @@ from gridcrf._learn.unary import (
     standardise,
     standardising,
 )
+from gridcrf._learn.views import COARSE_AFFINITIES, FINE_AFFINITIES
 
 _REGRESSION_FOLDS, _CLASSIFIER_FOLDS = 4, 2
 _LARGEST_HELD_OUT_SHARE = 0.7
 _FINE_TRUST = (0.8, 0.2)  # in the unary and in the coarse field, to begin with
 _PAIRS_FOR_LIKELIHOOD = 1_500_000  # sites times classes squared: the size of the edge marginals
-_PROGRESS_STEPS = 1000
 
 
 class Settings(NamedTuple):
@@ -54,7 +54,7 @@ def train(data: Labelled, found: Survey, settings: Settings, progress: Progress)
     fields = _fit_fields(
         pieces, found.counts, rates, data.geometry, settings.objective, stage(progress, 0.87, 1)
     )
-    progress(_PROGRESS_STEPS, _PROGRESS_STEPS)
+    stage(progress, 0, 1)(1, 1)
     return [
         Cascade(data.geometry, found.classes, found.colours, unary, sample.contrast_scales, *fields)
         for unary in unaries
@@ -120,10 +120,3 @@ def _fit_fields(
 def _affordable(examples: list[Example], n_classes: int) -> list[Example]:
     pairs = sum(labels.size for _, labels in examples) * max(n_classes, 4) ** 2
     return examples[:: -(-pairs // _PAIRS_FOR_LIKELIHOOD)]
-
-
-def stage(progress: Progress, start: float, stop: float) -> Progress:
-    """Report a step's progress as the stretch of the whole from `start` to `stop`."""
-    return lambda done, total: progress(
-        round((start + (stop - start) * done / total) * _PROGRESS_STEPS), _PROGRESS_STEPS
-    )

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._engine.jit import lean_kernel
-from gridcrf._engine.threads import parallel_map
-from gridcrf._matte.field import Floats, Mask
-from gridcrf._regions import Region, grown, tiles, whole, within
+from gridcrf._image.planes import Mask, Planes
+from gridcrf._image.tiling import Tile, process_tiles, tiles_with_halo
+from gridcrf._regions import Region, whole
 
 _SIDE = 256
 _DIAGONAL = np.float32(2**0.5)
@@ -17,15 +17,13 @@ _DIAGONAL = np.float32(2**0.5)
 
 def fill_by_tiles(out: NDArray[Any], halo: int, work: Callable[[Region], Any]) -> None:
     """`work` gets each tile with its halo, and returns its values, or None to leave it alone."""
-    limits = whole(out.shape[:2])
 
-    def fill(core: Region) -> None:
-        window = grown(core, halo, limits)
-        values = work(window)
+    def fill(tile: Tile) -> None:
+        values = work(tile.window)
         if values is not None:
-            out[core] = values[within(window, core)]
+            out[tile.core] = values[tile.kept]
 
-    parallel_map(fill, tiles(limits, max(_SIDE, 8 * halo)))
+    process_tiles(fill, tiles_with_halo(whole(out.shape[:2]), max(_SIDE, 8 * halo), halo))
 
 
 def thin_parts(mask: Mask) -> Mask:
@@ -40,7 +38,7 @@ def dilated(mask: Mask) -> Mask:
     return np.asarray(rows[:, :-2] | rows[:, 1:-1] | rows[:, 2:])
 
 
-def depth_in(mask: Mask) -> Floats:
+def depth_in(mask: Mask) -> Planes:
     """About how far each pixel is from the nearest one on the other side of the outline."""
     depth = np.full(np.add(mask.shape, 2), 1e6, np.float32)
     inner, down, across = depth[1:-1, 1:-1], mask[1:] != mask[:-1], mask[:, 1:] != mask[:, :-1]
@@ -50,7 +48,7 @@ def depth_in(mask: Mask) -> Floats:
 
 
 @lean_kernel
-def _chamfer(depth: Floats) -> None:
+def _chamfer(depth: Planes) -> None:
     height, width = depth.shape
     one = np.float32(1)
     for way in (1, -1):

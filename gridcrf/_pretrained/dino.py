@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._image.levels import to_unit_range
 from gridcrf._pretrained.loading import load_network
 
 # Every picture is resized to about so many patches. It is part of a saved Segmenter's format.
@@ -29,17 +30,9 @@ class Dino:
         rows, columns = (round((PATCHES * ratio) ** 0.5) for ratio in (aspect, 1 / aspect))
         size = tuple(count * self._network.config.patch_size for count in (rows, columns))
         with torch.inference_mode():
-            batch = torch.from_numpy(_from_black_to_white(picture)).permute(2, 0, 1)[None]
+            batch = torch.from_numpy(to_unit_range(picture)).permute(2, 0, 1)[None]
             batch = torch.nn.functional.interpolate(batch, size, mode="bicubic", antialias=True)
             mean, deviation = (torch.tensor(each).view(3, 1, 1) for each in (_MEAN, _DEVIATION))
             batch = ((batch - mean) / deviation).to(self._network.dtype)
             tokens = self._network(pixel_values=batch).last_hidden_state[0, -rows * columns :]
         return np.ascontiguousarray(tokens.float().numpy().T).reshape(-1, rows, columns)
-
-
-def _from_black_to_white(picture: NDArray[Any]) -> NDArray[np.float32]:
-    """From 0 to 1. White is 1 or 255, or in a picture that goes beyond those, its brightest."""
-    black, brightest = min(float(picture.min()), 0), float(picture.max())
-    is_unit = picture.dtype != np.uint8 and brightest < 2
-    white = max(brightest, 1 if is_unit else 255)
-    return np.asarray((picture.astype(np.float32) - black) / (white - black), np.float32)

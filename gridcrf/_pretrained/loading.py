@@ -6,11 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from gridcrf._checks import missing_extra
+from gridcrf._extras import require_extra
 
 SHORT_NAMES = {"sam2": "facebook/sam2.1-hiera-tiny", "dinov2": "facebook/dinov2-small"}
 _FILES = "config.json", "model.safetensors"
@@ -18,8 +17,7 @@ _FILES = "config.json", "model.safetensors"
 
 def load_network(name: str | os.PathLike[str], class_name: str) -> Any:
     """A model of this class of transformers, ready for inference. Processes keep it."""
-    if not all(map(find_spec, ["torch", "transformers"])):
-        raise missing_extra("pretrained", name)
+    require_extra("pretrained", os.fspath(name))
     return _load(SHORT_NAMES.get(os.fspath(name), os.fspath(name)), class_name)
 
 

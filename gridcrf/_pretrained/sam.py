@@ -27,9 +27,14 @@ class Sam:
     """One picture, given as (3, H, W) red, green and blue from 0 to 1."""
 
     def __init__(self, name: str | os.PathLike[str], rgb: Floats) -> None:
-        self._network = load_network(name, "Sam2Model")
+        self._name = name
         self._side = self._network.config.prompt_encoder_config.image_size
         self._embeddings = self._embedded(rgb)
+
+    @property
+    def _network(self) -> Any:
+        """Looked up in the process's cache each time, so that a pickle holds no weights."""
+        return load_network(self._name, "Sam2Model")
 
     def _embedded(self, rgb: Floats) -> Any:
         import torch

@@ -1,5 +1,5 @@
-"""Refinement of a classifier's output."""
+"""Refinement of a classifier's output. `api.py` states the energy."""
 
-from gridcrf._refine.refinement import plan_refinement, refine
+from gridcrf._refine.api import refine
 
-__all__ = ["plan_refinement", "refine"]
+__all__ = ["refine"]

@@ -6,17 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._image.planes import Planes
 from gridcrf._regions import Spacing
-from gridcrf._segment.planes import Planes
 
-Objects = NDArray[np.int32]
+ObjectIndices = NDArray[np.int32]
 NONE = -1
 
 
-def two_nearest(objects: Objects, spacing: Spacing, reach: float) -> tuple[Objects, Planes]:
-    """(2, ...) each: the nearest object and the next, or NONE within reach, and their distances.
+def two_nearest(
+    objects: ObjectIndices, spacing: Spacing, reach: float
+) -> tuple[ObjectIndices, Planes]:
+    """The nearest object and the second nearest, and their distances, as two (2, ...) arrays.
 
-    Squared distances add up over the axes, so one pass along each is exact.
+    An object is NONE if there is none within `reach`. Squared distances add up over the axes, so
+    one pass along each is exact.
     """
     found = np.stack([objects, np.full_like(objects, NONE)])
     squares = np.where(found == NONE, np.float32(reach**2), np.float32(0))
@@ -24,13 +27,17 @@ def two_nearest(objects: Objects, spacing: Spacing, reach: float) -> tuple[Objec
         lines = 2, -1, objects.shape[axis], math.prod(objects.shape[axis + 1 :])
         before = found.reshape(lines), squares.reshape(lines)
         found, squares = before[0].copy(), before[1].copy()
-        _look_along(*before, np.float32(step), found, squares)
+        _scan_axis(*before, np.float32(step), found, squares)
     return found.reshape(2, *objects.shape), np.sqrt(squares).reshape(2, *objects.shape)
 
 
 @lean_kernel
-def _look_along(
-    offered: Objects, at_squares: Planes, step: np.float32, found: Objects, squares: Planes
+def _scan_axis(
+    offered: ObjectIndices,
+    at_squares: Planes,
+    step: np.float32,
+    found: ObjectIndices,
+    squares: Planes,
 ) -> None:
     _, blocks, length, width = found.shape
     for b in range(blocks):

@@ -1,11 +1,10 @@
-"""Segmentation from strokes or a box.
+"""Segmentation from strokes or a box. `api.py` states the energy and lists the steps.
 
-Inside this package, channels and classes come first: (C, ...) and (K, ...) stacks of planes, where
-a "plane" has the two axes of a picture or the three of a volume.
+Channels and classes come first here: arrays are (C, ...) and (K, ...) stacks of planes. A class is
+the user's number for it, and a label is its place among the sorted classes.
 """
 
-from gridcrf._segment.result import Segmentation
+from gridcrf._segment.api import segment
 from gridcrf._segment.scene import Scene
-from gridcrf._segment.segmentation import segment
 
-__all__ = ["Scene", "Segmentation", "segment"]
+__all__ = ["Scene", "segment"]

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import lean_kernel
 from gridcrf._image.contrast import stencil_of
-from gridcrf._segment.planes import Planes
+from gridcrf._image.planes import Planes
 
 _FAR = 1e6
 _ROUND_TRIPS = 3

@@ -1,14 +1,12 @@
 """Connected regions, and whether a stroke lies on them."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from gridcrf._segment.planes import Labels
+from gridcrf._image.planes import Mask
+from gridcrf._labels.probabilities import Labels
 
-Mask = NDArray[np.bool_]
-
-_SPECK = 3e-4  # of the image
+_SPECK = 3e-4  # As a share of the image.
 
 
 def joined_to(region: Mask, anchors: Mask) -> Mask:
@@ -25,17 +23,19 @@ def _parts(region: Mask, anchors: Mask) -> tuple[Labels, Mask]:
     return parts, is_anchored
 
 
-def without_islands(labels: Labels, anchors: Mask, ground: int, share: float) -> Labels:
+def without_islands(labels: Labels, anchors: Mask, background: int, share: float) -> Labels:
     """Give a part with no anchor to its surroundings, unless it is over `share` of the largest.
 
-    `ground` is the background's label. It shows through gaps in an object, so it only loses specks.
+    The `background` label shows through gaps in an object, so it only loses specks.
     """
     is_kept = np.ones(labels.shape, np.bool_)
     for label in range(labels.max() + 1):
         parts, stays = _parts(labels == label, anchors)
         if not stays[1:].all():
             sizes = np.bincount(parts.ravel())
-            stays |= sizes > (_SPECK * labels.size if label == ground else share * sizes[1:].max())
+            stays |= sizes > (
+                _SPECK * labels.size if label == background else share * sizes[1:].max()
+            )
             stays[0] = True
             is_kept &= stays.take(parts)
     if is_kept.all() or not is_kept.any():
@@ -45,11 +45,11 @@ def without_islands(labels: Labels, anchors: Mask, ground: int, share: float) ->
     for number, bounds in enumerate(ndimage.find_objects(parts), start=1):
         window = tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in bounds)
         island = parts[window] == number
-        shore = ndimage.maximum_filter(island, 3) & ~island
-        labels[window][island] = np.bincount(labels[window][shore]).argmax()
+        rim = ndimage.maximum_filter(island, 3) & ~island
+        labels[window][island] = np.bincount(labels[window][rim]).argmax()
     return labels
 
 
-def ground_of(labels: Labels, frame: Mask) -> int:
-    """The background is the label that holds most of the frame."""
-    return int(np.bincount(labels[frame]).argmax())
+def background_of(labels: Labels, border: Mask) -> int:
+    """The background is the label that holds most of the border."""
+    return int(np.bincount(labels[border]).argmax())

@@ -3,25 +3,27 @@
 import os
 from dataclasses import replace
 from threading import RLock
-from typing import TYPE_CHECKING, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcrf._checks import checked_channels, checked_spacing
+from gridcrf._checks import ArgumentError, Progress, checked_channels, checked_spacing
+from gridcrf._image.colour import checked_pixels
+from gridcrf._labels.potts import SolverChoice, SolverSettings
+from gridcrf._labels.probabilities import Labels
+from gridcrf._labels.reporter import Reporter
+from gridcrf._labels.result import Preview, Segmentation
+from gridcrf._labels.tiled import require_room
 from gridcrf._models.grid import GridCRF
 from gridcrf._regions import Shape
-from gridcrf._segment.colours import checked_pixels
-from gridcrf._segment.lattices import Lattices
-from gridcrf._segment.marks import Marks, checked_marks
-from gridcrf._segment.planes import Labels
-from gridcrf._segment.potts import Settings, SolverChoice
-from gridcrf._segment.result import Preview, Segmentation
-from gridcrf._segment.tiles import require_room
+from gridcrf._segment.coarse_to_fine import CoarseToFine
+from gridcrf._segment.scribbles import Scribbles, checked_scribbles
+from gridcrf._segment.stroke_order import CallHistory
 
 if TYPE_CHECKING:
     from gridcrf._learn import Segmenter
-    from gridcrf._learn.everywhere import Everywhere
+    from gridcrf._segment.everywhere import Everywhere
 
 Assist = str | os.PathLike[str] | None
 Scope = Literal["object", "everywhere"]
@@ -31,11 +33,13 @@ _Result = TypeVar("_Result", bound=Segmentation)
 class Scene:
     """Keeps what was computed from an image, so that each further stroke is answered quickly.
 
-    Pass all the strokes so far to each call. Calls from several threads take turns.
+    Pass all the strokes so far to each call. With `order`, the result is that of `gridcrf.segment`,
+    whatever calls came before. Without it, what each call adds counts as the next stroke. A scene
+    has its own copy of the image, and can be pickled. Calls from several threads take turns.
 
     Parameters
     ----------
-    image, spacing
+    image, spacing, progress
         As in `gridcrf.segment`.
     assist : str or path, optional
         "sam2", or the name or folder of a SAM 2 model, whose masks then give the unary costs. It
@@ -56,17 +60,23 @@ class Scene:
         scope: Scope = "object",
         *,
         spacing: ArrayLike | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        lengths = checked_spacing(spacing)
+        lengths, reporter = checked_spacing(spacing), Reporter(progress)
         _check_options(assist, scope, is_volume=spacing is not None)
         require_room(checked_channels(image, "image", len(lengths)).shape[:-1], 2)
-        self._pixels, self._spacing = checked_pixels(image, len(lengths)), spacing
-        self._turn = RLock()
-        self._labeller: Lattices | Everywhere = (
-            Lattices(self._pixels, lengths, assist) if scope == "object" else self._everywhere()
+        self._pixels = checked_pixels(image, len(lengths)).copy()
+        self._spacing = None if spacing is None else np.array(spacing, np.float64)
+        self._turn, self._history = RLock(), CallHistory()
+        reporter.pulse()
+        self._labeller: CoarseToFine | Everywhere = (
+            CoarseToFine(self._pixels, lengths, assist)
+            if scope == "object"
+            else self._everywhere(reporter)
         )
         self.shape: Shape = self._labeller.shape
         self.preview_shape: Shape = self._labeller.preview_shape
+        reporter.finish()
 
     def segment(
         self,
@@ -74,14 +84,18 @@ class Scene:
         solver: SolverChoice = None,
         *,
         box: ArrayLike | None = None,
+        order: ArrayLike | None = None,
         strength: float = 1.0,
         seed: int = 0,
+        progress: Progress | None = None,
     ) -> Segmentation:
         """The result at full size. The arguments are those of `gridcrf.segment`."""
-        settings, marks = Settings.checked(solver, strength, seed), self._marks(scribbles, box)
-        require_room(self.shape, len(marks.classes))
+        settings = SolverSettings.checked(solver, strength, seed, progress)
         with self._turn:
-            found = self._labeller.segment(marks, settings)
+            checked = self._ordered(scribbles, box, order)
+            require_room(self.shape, len(checked.classes))
+            found = self._labeller.segment(checked, settings)
+        settings.reporter.finish()
         return _object_and_rest(found) if scribbles is None else found
 
     def preview(
@@ -90,44 +104,78 @@ class Scene:
         solver: SolverChoice = None,
         *,
         box: ArrayLike | None = None,
+        order: ArrayLike | None = None,
         strength: float = 1.0,
         seed: int = 0,
+        progress: Progress | None = None,
     ) -> Preview:
         """The result at `preview_shape`, for full-size strokes."""
-        settings, marks = Settings.checked(solver, strength, seed), self._marks(scribbles, box)
+        settings = SolverSettings.checked(solver, strength, seed, progress)
         with self._turn:
-            found = self._labeller.preview(marks, settings)
+            found = self._labeller.preview(self._ordered(scribbles, box, order), settings)
+        settings.reporter.finish()
         return _object_and_rest(found) if scribbles is None else found
 
-    def model(self, scribbles: ArrayLike) -> tuple[GridCRF, Labels]:
+    def model(
+        self, scribbles: ArrayLike, *, order: ArrayLike | None = None
+    ) -> tuple[GridCRF, Labels]:
         """The CRF that `preview` solves, and the class that each of its labels stands for."""
-        if not isinstance(self._labeller, Lattices):
+        if not isinstance(self._labeller, CoarseToFine):
             raise ValueError('model is for scope="object": with "everywhere", use segmenter')
         with self._turn:
-            return self._labeller.model(self._marks(scribbles, None))
+            return self._labeller.model(self._ordered(scribbles, None, order))
 
-    def segmenter(self, scribbles: ArrayLike) -> "Segmenter":
-        """A fitted `Segmenter` that finds what looks like the strokes, in other images too."""
-        marks, labeller = self._marks(scribbles, None), self._labeller
+    def segmenter(
+        self,
+        scribbles: ArrayLike,
+        solver: SolverChoice = None,
+        *,
+        strength: float = 1.0,
+        seed: int = 0,
+        progress: Progress | None = None,
+    ) -> "Segmenter":
+        """A fitted `Segmenter` that finds what looks like the strokes, in other images too.
+
+        It keeps `solver`, `strength` and `seed`, and labels as `scope="everywhere"` does with them.
+        """
+        settings = SolverSettings.checked(solver, strength, seed, progress)
+        checked, labeller = checked_scribbles(scribbles, None, None, self.shape), self._labeller
         with self._turn:
-            learner = self._everywhere() if isinstance(labeller, Lattices) else labeller
-            return learner.segmenter(marks)
+            if isinstance(labeller, CoarseToFine):
+                labeller = self._everywhere(Reporter(settings.reporter.pulse))
+            model = labeller.segmenter(checked, settings)
+        settings.reporter.finish()
+        return model
 
-    def _marks(self, scribbles: ArrayLike | None, box: ArrayLike | None) -> Marks:
-        if box is not None and not isinstance(self._labeller, Lattices):
-            raise ValueError('box is for scope="object": with "everywhere", pass scribbles alone')
-        return checked_marks(scribbles, box, self.shape)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_turn"}
 
-    def _everywhere(self) -> "Everywhere":
-        from gridcrf._learn.everywhere import Everywhere  # It brings in scikit-learn.
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _turn=RLock())
+
+    def _ordered(
+        self, scribbles: ArrayLike | None, box: ArrayLike | None, order: ArrayLike | None
+    ) -> Scribbles:
+        has_order = isinstance(self._labeller, CoarseToFine)
+        if box is not None and not has_order:
+            raise ArgumentError(
+                "box", 'is for scope="object": with "everywhere", pass scribbles alone'
+            )
+        checked = checked_scribbles(scribbles, box, order, self.shape)
+        return self._history.ordered(checked) if has_order and order is None else checked
+
+    def _everywhere(self, reporter: Reporter) -> "Everywhere":
+        from gridcrf._segment.everywhere import Everywhere  # It brings in scikit-learn.
 
         is_grey = self._pixels.shape[-1] == 1
-        return Everywhere(self._pixels[..., 0] if is_grey else self._pixels, self._spacing)
+        return Everywhere(
+            self._pixels[..., 0] if is_grey else self._pixels, self._spacing, reporter
+        )
 
 
 def _check_options(assist: object, scope: object, is_volume: bool) -> None:
     if not isinstance(scope, str) or scope not in get_args(Scope):
-        raise ValueError(f'scope must be "object" or "everywhere", got {scope!r:.60}')
+        raise ArgumentError("scope", f'must be "object" or "everywhere", got {scope!r:.60}')
     if assist is None:
         return
     if not isinstance(assist, str | os.PathLike) or assist == "":
@@ -135,9 +183,13 @@ def _check_options(assist: object, scope: object, is_volume: bool) -> None:
             f'assist must be None, "sam2", or a model\'s name or folder, got {assist!r:.60}'
         )
     if scope == "everywhere":
-        raise ValueError('assist finds single objects, so it does not go with scope="everywhere"')
+        raise ArgumentError(
+            "assist", 'finds single objects, so it does not go with scope="everywhere"'
+        )
     if is_volume:
-        raise ValueError("assist is for pictures only: leave it out for a volume, or pass a slice")
+        raise ArgumentError(
+            "assist", "is for pictures only: leave it out for a volume, or pass a slice"
+        )
 
 
 def _object_and_rest(found: _Result) -> _Result:
