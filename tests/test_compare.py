@@ -17,9 +17,7 @@ from PIL import Image, ImageSequence
 import gridcrf
 from gridcrf.solvers import Estimate, Gibbs
 from gridcrf_apps import compare, sample_path
-from gridcrf_apps._compare.exact import solve_exactly
 from gridcrf_apps._compare.request import Request
-from gridcrf_apps._compare.scores import Judge
 from gridcrf_apps._compare.tasks import make_task
 from gridcrf_apps.cli import main
 
@@ -49,38 +47,100 @@ class Fixed:
         return Estimate(self.labellings[state[0]])
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (5, 1), (2, 3), (3, 2)])
-@pytest.mark.parametrize(
-    "offsets", [[(0, 1), (1, 0)], [(0, 1), (1, 0), (1, 1), (1, -1)], [(0, -1), (-1, 1), (5, 1)]]
-)
-def test_the_exact_answer_matches_enumeration(shape, offsets):
-    rng = np.random.default_rng(1)
-    edges = (len(offsets), *shape)
-    tables, weights = rng.normal(size=(*edges, 3, 3)), rng.random(edges) * (rng.random(edges) < 0.8)
-    tables[..., 0, 2] = np.inf
-    crf = gridcrf.GridCRF(rng.normal(size=(*shape, 3)), tables, weights, offsets=offsets)
-    every = np.reshape(list(itertools.product(range(3), repeat=np.prod(shape))), (-1, *shape))
-    energies = np.array([crf.energy(labels) for labels in every])
-    odds = np.exp(-energies)
-
-    exact = solve_exactly(crf)
-    assert exact.energy == pytest.approx(energies.min())
-    assert exact.log_z == pytest.approx(np.log(odds.sum()))
-    marginals = np.tensordot(odds / odds.sum(), every[..., None] == np.arange(3), 1)
-    np.testing.assert_allclose(exact.marginals, marginals, atol=1e-9)
+def maps_in(figure):
+    """Each picture in a figure, by its caption's first word."""
+    shown = [axes for axes in figure.axes if axes.images]
+    return [(axes.get_title().split()[0].strip(":,"), axes.images[0].get_array()) for axes in shown]
 
 
-@pytest.mark.parametrize(("shape", "offsets"), [((3, 4, 5), None), ((2, 6), [(0, 2), (1, 0)])])
-def test_volumes_and_long_edges_are_compared_without_an_exact_answer(shape, offsets):
-    unary = np.random.default_rng(0).standard_normal((*shape, 2), np.float32)
-    crf = gridcrf.GridCRF(unary, gridcrf.Potts(0.5), offsets=offsets)
+def gaussian(shape=(9, 11), channels=()):
+    rng = np.random.default_rng(0)
+    precision = np.ones(shape)
+    precision.flat[[3, 4]] = 0, np.inf
+    return gridcrf.GaussianCRF(rng.normal(size=(*shape, *channels)), precision, 3.0)
+
+
+def test_the_exact_answer_is_exposed_and_the_marginals_are_drawn_beside_it():
+    crf = make_task("ising", Request()).crf
+    found, exact = compare(crf), gridcrf.solve(crf, "exact")
+    assert found.exact.log_z == exact.log_z and found.lower_bound == exact.energy
+    for figure in found.figure(), found.marginals_figure():
+        maps = maps_in(figure)[-4:]
+        assert [name for name, _ in maps] == ["exact", "gibbs", "mean-field", "sum-product"]
+        for name, shown in maps:
+            solution = exact if name == "exact" else found.runs[name].solution
+            np.testing.assert_array_equal(shown, solution.marginals[..., 1])
+    sureness = {name: abs(shown - 0.5).mean() for name, shown in maps}
+    assert sureness["mean-field"] > 1.3 * sureness["exact"]
+
+
+def test_with_more_labels_every_map_shows_the_label_that_is_truly_likeliest():
+    found = compare(potts((6, 7), count=3), "mean-field")
+    likeliest = found.exact.marginals.argmax(axis=-1)
+    estimated = found.runs["mean-field"].solution.marginals
+    assert (estimated.argmax(axis=-1) != likeliest).any()
+    shown = dict(maps_in(found.marginals_figure()))["mean-field"]
+    np.testing.assert_array_equal(shown, estimated[*np.indices((6, 7)), likeliest])
+    with pytest.raises(ValueError, match="none of the solvers gives marginals"):
+        compare(potts((4, 5)), "icm").marginals_figure()
+
+
+def test_a_volume_too_large_to_solve_exactly_shows_its_middle_plane():
+    unary = np.random.default_rng(0).standard_normal((5, 6, 7, 2), np.float32)
+    crf = gridcrf.GridCRF(unary, gridcrf.Potts(0.5))
     best = gridcrf.solve(crf, "graph-cut")
     found = compare(crf, ["graph-cut", "mean-field"], truth=best.labels)
-    assert solve_exactly(crf) is None
-    assert found.lower_bound == best.energy
+    assert found.exact is None and found.lower_bound == best.energy
     assert found.runs["graph-cut"].trace["pixel_error"][-1] == 0
-    shown = [image.get_array().shape for axes in found.figure().axes for image in axes.images]
-    assert shown == [shape[-2:]] * 4
+    np.testing.assert_array_equal(dict(maps_in(found.figure()))["truth"], 255 * best.labels[2])
+    assert [name for name, _ in maps_in(found.marginals_figure())] == ["mean-field"]
+
+
+def test_a_gaussian_fields_means_and_variances():
+    crf = gaussian()
+    found, exact = compare(crf, truth=np.array(crf.mean)), gridcrf.solve(crf, "exact")
+    ends = {name: {k: v[-1] for k, v in run.trace.items()} for name, run in found.runs.items()}
+    assert len(ends) == 6 and all("psnr" in end for end in ends.values())
+    assert all((end["mean_error"] < 1e-6) == (name != "gibbs") for name, end in ends.items())
+    # Mean field's variance is one over a pixel's precision plus its edges' weights.
+    edges = 4 - sum(np.isin(at, (0, at.max())) for at in np.indices(crf.shape))
+    is_free = exact.variance > 0
+    too_small = 1 - (1 / (crf.precision + 3 * edges))[is_free] / exact.variance[is_free]
+    assert ends["mean-field"]["variance_error"] == pytest.approx(too_small.mean())
+    assert ends["sum-product"]["variance_error"] < ends["mean-field"]["variance_error"]
+    means, variances = (
+        shown for name, shown in maps_in(found.marginals_figure()) if name == "exact"
+    )
+    np.testing.assert_array_equal(means, exact.mean)
+    np.testing.assert_array_equal(variances, exact.variance)
+    with pytest.raises(ValueError, match="levels is for a GridCRF"):
+        compare(crf, levels=[0, 1])
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"), [((1, 9), ()), ((3, 20), (2,)), ((3, 4, 5), (3,)), ((260, 260), ())]
+)
+def test_any_gaussian_field_can_be_drawn(shape, channels):
+    found = compare(gaussian(shape, channels), ["mean-field", "trws"], max_iter=3)
+    assert list(found.skipped) == ["trws"] and (found.exact is None) == (shape == (260, 260))
+    assert found.runs["mean-field"].trace["gap"][-1] > 0
+    found.figure().draw_without_rendering()
+
+
+def test_the_command_takes_a_uai_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    crf = potts((3, 4))
+    gridcrf.io.write_uai("model.UAI", crf)
+    assert main(["compare", "model.UAI", "--solvers", "icm,exact"]) == 0
+    assert f"Exact log Z: {gridcrf.solve(crf, 'exact').log_z:.2f}" in capsys.readouterr().out
+    flags = "--coupling 0 --solvers mean-field --marginals m.svg"
+    assert main(["compare", "model.UAI", *flags.split()]) == 0
+    independent = np.log(np.exp(-crf.unary).sum(axis=-1)).sum()
+    assert f"Exact log Z: {independent:.2f}" in capsys.readouterr().out
+    assert "<svg" in (tmp_path / "m.svg").read_text()
+    (tmp_path / "triple.uai").write_text("MARKOV 3 2 2 2 1 3 0 1 2 8 1 1 1 1 1 1 1 1")
+    assert main(["compare", "triple.uai"]) == 1
+    assert "not a lattice" in capsys.readouterr().err
 
 
 def test_each_run_is_what_solve_gives_and_the_gap_is_to_the_bound():
@@ -204,12 +264,11 @@ def test_times_leave_out_compilation_and_scoring(monkeypatch):
                 clock[0] += 100 + kernel()
             return super().step(state)
 
-    def slow_scores(self, solution):
+    def slow(solution):
         clock[0] += 100
-        return {}
 
-    monkeypatch.setattr(Judge, "scores", slow_scores)
-    run = compare(potts(), {"late": CompilesLate(*np.zeros((3, 20, 24), int))}).runs["late"]
+    solver = CompilesLate(*np.zeros((3, 20, 24), int))
+    run = compare(potts(), {"late": solver}, metrics={"slow": slow}).runs["late"]
     assert kernel.signatures
     assert run.trace["seconds"].tolist() == [0, 0, 0]
 
@@ -269,8 +328,8 @@ def test_the_figure_has_one_colour_for_each_solver_and_nothing_overlaps():
     found = compare(potts((4, 6)), truth=np.zeros((4, 6), int), max_iter=20)
     figure = found.figure(title="All eight panels")
     FigureCanvasAgg(figure).draw()
-    plots = [axes for axes in figure.axes if not axes.images]
-    assert len(plots) == 8 and len(figure.axes) == 8 + 2 + 7
+    plots = [axes for axes in figure.axes if axes.get_title("left")]
+    assert len(plots) == 8 and len(maps_in(figure)) == 2 + 7 + 1
     assert all(axes.get_xlabel() and axes.get_ylabel() for axes in plots)
     colours = {
         (line.get_gid(), line.get_color())
@@ -355,7 +414,7 @@ def test_the_flags_change_the_model(kind):
 
 
 @pytest.mark.parametrize(
-    "kind", ["binary", "grey", "inpainting", "stereo", "segmentation", "lattice"]
+    "kind", ["binary", "grey", "gaussian", "inpainting", "stereo", "segmentation", "lattice"]
 )
 @pytest.mark.parametrize("connectivity", [4, 8])
 def test_connectivity(kind, connectivity):
@@ -366,9 +425,9 @@ def test_connectivity(kind, connectivity):
 
 def test_a_lattice_of_more_labels_narrows_to_stay_exact():
     crf = make_task("lattice", Request(labels=4)).crf
-    assert crf.shape == (4, 12) and solve_exactly(crf)
-    with pytest.raises(ValueError, match="--labels 25"):
-        make_task("lattice", Request(labels=25))
+    assert crf.shape == (7, 12)
+    with pytest.raises(ValueError, match="--labels 200"):
+        make_task("lattice", Request(labels=200))
 
 
 def test_strong_coupling_breaks_loopy_propagation_down():
@@ -485,6 +544,8 @@ def test_tiny_flat_images(tmp_path, task, shape):
         ["--animation", "a.mp4"],
         ["--coupling", "nan"],
         ["--labels", "1"],
+        ["--task", "uai"],
+        ["model.uai", "--labels", "3"],
         ["--task", "binary", "--labels", "3"],
         ["--task", "chain", "--connectivity", "8"],
         ["left.png", "--task", "stereo"],

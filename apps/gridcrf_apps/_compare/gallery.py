@@ -2,27 +2,31 @@
 
 import math
 import textwrap
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
-from gridcrf import GridCRF
-from gridcrf.io._depth import Pixels
+from gridcrf.support import for_screen
+from gridcrf_apps._compare.pictures import Pixels
 from gridcrf_apps._compare.runs import Run
-from gridcrf_apps._compare.scores import Judge
-from gridcrf_apps._compare.styles import Style
+from gridcrf_apps._compare.scorers import Scorer
+from gridcrf_apps._compare.styles import Style, frame
 from gridcrf_apps._compare.tables import final_score, number
-from gridcrf_apps._plots.screen import for_screen
 from gridcrf_apps._terminal import printable
 
-_MOST_ACROSS = 5
+_MOST_ACROSS = 6
 _STRIP_ASPECT = 1 / 6  # Flatter pictures are stacked as strips.
 _STRIP_INCHES = 0.3
 _CAPTION_INCHES = 0.3
+_MOST_RULED = 20  # A picture with no more pixels along a side has lines between them.
 
 
-class Exhibit(NamedTuple):
+class Thumbnail(NamedTuple):
+    """One picture of the gallery."""
+
     name: str
     remark: str
     pixels: Pixels
@@ -30,34 +34,30 @@ class Exhibit(NamedTuple):
 
 
 class Gallery(NamedTuple):
-    exhibits: list[Exhibit]
+    """Pictures in rows. Labels are greys, so that a frame's colour stands for its solver."""
+
+    thumbnails: list[Thumbnail]
     aspect: float
 
     @classmethod
-    def of(
-        cls, crf: GridCRF, judge: Judge, runs: dict[str, Run], image: Pixels | None
-    ) -> "Gallery":
-        """Labels are greys too, so that colour only ever stands for a solver."""
-        grey = judge.grey
+    def of(cls, scorer: Scorer, runs: dict[str, Run], image: Pixels | None) -> "Gallery":
         if image is None:
-            exhibits = [Exhibit("unary alone", "", grey(judge.picture(crf.unary.argmin(-1), None)))]
+            shown = [Thumbnail("unary alone", "", scorer.to_8bit(scorer.observed()))]
         else:
-            exhibits = [Exhibit("input", "", for_screen(image))]
-        if judge.truth is not None:
-            exhibits.append(Exhibit("truth", "", grey(judge.truth)))
-        elif judge.exact:
-            exhibits.append(
-                Exhibit("exact minimum", "", grey(judge.picture(judge.exact.labels, None)))
-            )
-        exhibits += [
-            Exhibit(name, _remark(run), grey(run.picture), True) for name, run in runs.items()
-        ]
-        height, width = exhibits[-1].pixels.shape
-        return cls(exhibits, height / width)
+            shown = [Thumbnail("input", "", for_screen(image))]
+        height, width = scorer.plane(scorer.observed()).shape[:2]
+        if scorer.truth is not None:
+            shown.append(Thumbnail("truth", "", scorer.to_8bit(scorer.truth)))
+        elif scorer.exact:
+            minimum = scorer.picture(replace(scorer.exact, marginals=None))
+            shown.append(Thumbnail("exact minimum", "", minimum))
+        for name, run in runs.items():
+            shown.append(Thumbnail(name, _remark(run), scorer.picture(run.solution), True))
+        return cls(shown, height / width)
 
     @property
     def grid(self) -> tuple[int, int]:
-        count = len(self.exhibits)
+        count = len(self.thumbnails)
         if self.aspect < _STRIP_ASPECT:
             return count, 1
         rows = math.ceil(count / (_MOST_ACROSS if self.aspect < 1.3 else 2 * _MOST_ACROSS))
@@ -72,11 +72,11 @@ class Gallery(NamedTuple):
     def draw(self, figure: FigureBase, styles: dict[str, Style]) -> dict[str, Axes]:
         """Return each solver's axes."""
         grid, drawn = figure.add_gridspec(*self.grid), {}
-        for place, exhibit in enumerate(self.exhibits):
+        for place, thumbnail in enumerate(self.thumbnails):
             axes = figure.add_subplot(grid[place])
-            self._show(axes, exhibit, styles[exhibit.name] if exhibit.is_solver else None)
-            if exhibit.is_solver:
-                drawn[exhibit.name] = axes
+            self._show(axes, thumbnail, styles[thumbnail.name] if thumbnail.is_solver else None)
+            if thumbnail.is_solver:
+                drawn[thumbnail.name] = axes
         return drawn
 
     def caption(self, axes: Axes, name: str, remark: str) -> None:
@@ -85,20 +85,24 @@ class Gallery(NamedTuple):
         if self.grid[1] == 1:
             axes.set_ylabel(caption, rotation=0, ha="right", va="center", **text)
         else:
-            axes.set_title(textwrap.fill(caption, 26, max_lines=3), pad=4, **text)
+            axes.set_title(textwrap.fill(caption, 30, max_lines=3), pad=4, **text)
 
-    def _show(self, axes: Axes, exhibit: Exhibit, style: Style | None) -> None:
+    def _show(self, axes: Axes, thumbnail: Thumbnail, style: Style | None) -> None:
         is_strip = self.grid[1] == 1
-        axes.imshow(exhibit.pixels, "gray", vmin=0, vmax=255, aspect="auto" if is_strip else 1)
-        axes.set(xticks=[], yticks=[])
-        for spine in axes.spines.values():
-            spine.set(color=style.color if style else "black", linewidth=2.5 if style else 0.6)
-        self.caption(axes, exhibit.name, exhibit.remark)
+        axes.imshow(thumbnail.pixels, "gray", vmin=0, vmax=255, aspect="auto" if is_strip else 1)
+        frame(axes, style)
+        height, width = thumbnail.pixels.shape[:2]
+        if max(height, width) <= _MOST_RULED:
+            rule: dict[str, Any] = {"colors": "0.5", "linewidth": 0.5}
+            axes.hlines(np.arange(1, height) - 0.5, -0.5, width - 0.5, **rule)
+            axes.vlines(np.arange(1, width) - 0.5, -0.5, height - 0.5, **rule)
+        self.caption(axes, thumbnail.name, thumbnail.remark)
 
 
 def _remark(run: Run) -> str:
     for score in "psnr", "pixel_error":
         if score in run.trace:
             return final_score(run, score)
-    # With marginals, the picture is not the labelling whose gap is known.
-    return f"gap {number(run.trace['gap'][-1])}" if run.solution.marginals is None else ""
+    if run.solution.marginals is not None or run.solution.variance is not None:
+        return ""  # The picture may be an average, and not the labelling whose gap is known.
+    return f"gap {number(run.trace['gap'][-1])}"

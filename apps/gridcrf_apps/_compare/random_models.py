@@ -3,18 +3,28 @@
 import numpy as np
 
 from gridcrf import GridCRF
-from gridcrf_apps._compare.exact import is_narrow
 from gridcrf_apps._compare.request import Prior, Request, Task
 
 _LATTICE_COLUMNS, _MOST_LATTICE_ROWS = 12, 8
+_MOST_ENTRIES = 2**24  # Of the exact solver's tables, so that it takes under a second.
 _CHAIN_STEPS = 100
+_ISING_SIDE, _ISING_COST = 8, 0.7
+
+
+def ising(request: Request) -> Task:
+    """Weak evidence and edges that attract, which make mean field overconfident."""
+    rng, side = np.random.default_rng(request.seed), request.size or _ISING_SIDE
+    unary = 0.5 * rng.standard_normal((side, side, 2), np.float32)
+    title = f"A random Ising model of {side}x{side} pixels"
+    return Task(title, request.model(unary, Prior("potts", _ISING_COST)))
 
 
 def spin_glass(request: Request) -> Task:
     """Edges of both signs cannot all be satisfied, which is what makes inference hard."""
     rng, count = np.random.default_rng(request.seed), request.labels or 2
     heights = range(2, _MOST_LATTICE_ROWS + 1)
-    rows = max((rows for rows in heights if is_narrow(rows, _LATTICE_COLUMNS, count)), default=0)
+    entries = {rows: rows * _LATTICE_COLUMNS * count ** (rows + 1) for rows in heights}
+    rows = max((rows for rows in heights if entries[rows] <= _MOST_ENTRIES), default=0)
     if not rows:
         raise ValueError(f"with --labels {count}, no lattice can be solved exactly: ask for fewer")
     shape = rows, _LATTICE_COLUMNS

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gridcrf import GridCRF, Potts, TruncatedLinear, TruncatedQuadratic
-from gridcrf.io._depth import Pixels
+from gridcrf import GaussianCRF, GridCRF, Potts, TruncatedLinear, TruncatedQuadratic
+from gridcrf_apps._compare.pictures import Pixels
 from gridcrf_apps._compare.scores import Metrics
 
 
@@ -15,7 +15,7 @@ class Task(NamedTuple):
     """A model, and the arguments that `compare` and its figure take with it."""
 
     title: str
-    crf: GridCRF
+    crf: GridCRF | GaussianCRF
     image: Pixels | None = None
     truth: Pixels | None = None
     levels: NDArray[Any] | None = None

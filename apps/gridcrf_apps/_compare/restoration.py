@@ -3,16 +3,21 @@
 import cv2
 import numpy as np
 
-from gridcrf import io as _files
-from gridcrf import restore
-from gridcrf.io._depth import Pixels
-from gridcrf.io._reading import check_same_size
-from gridcrf_apps._compare.greys import heading, middle, read_grey, shrunk, two_valued
+from gridcrf import GaussianCRF, io, restore
+from gridcrf_apps._compare.pictures import (
+    Pixels,
+    check_size,
+    heading,
+    middle,
+    read_grey,
+    shrunk,
+    two_valued,
+)
 from gridcrf_apps._compare.request import Prior, Request, Task
 from gridcrf_apps._samples import sample_path
 
 _N_LEVELS = 32
-_GREY_SIZE, _BINARY_SIZE = 192, 512
+_GREY_SIZE, _GAUSSIAN_SIZE, _BINARY_SIZE = 192, 96, 512
 _ADDED_SIGMA, _NOISY_SIGMA = 25, 8
 _ADDED_FLIPS, _NOISY_FLIPS = 0.1, 0.01
 _N_SCRATCHES = 14
@@ -27,7 +32,9 @@ def denoising(kind: str | None, request: Request) -> Task:
         clean, request = read_grey(request.reference, seen), request._replace(add_noise=False)
     if not (kind or request.labels or request.pairwise) and len(np.unique(seen)) == 2:
         kind = "binary"
-    task = (_binary if kind == "binary" else _grey_levels)(seen, clean, request)
+    task = {"binary": _binary, "gaussian": _gaussian}.get(kind or "", _grey_levels)(
+        seen, clean, request
+    )
     return task._replace(title=f"{heading(path, task.crf.shape)}: {task.title}")
 
 
@@ -37,8 +44,8 @@ def inpainting(request: Request) -> Task:
     whole = read_grey(path)
     seen = shrunk(whole, size)
     if request.mask:
-        marked = _files.read_missing(request.mask)
-        check_same_size(request.mask, marked.shape, whole.shape)
+        marked = io.read_missing(request.mask)
+        check_size(request.mask, marked.shape, whole.shape)
         if not marked.any():
             raise ValueError(f"{request.mask} marks no pixel to inpaint")
         missing = shrunk(marked.astype(np.float32), size) > 0
@@ -53,8 +60,10 @@ def inpainting(request: Request) -> Task:
     return Task(f"{heading(path, crf.shape)}: {title}", crf, shown, clean, levels)
 
 
-def _grey_levels(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
-    size = request.size or _GREY_SIZE
+def _noisy_greys(
+    seen: Pixels, clean: Pixels | None, request: Request, size: int
+) -> tuple[Pixels, Pixels | None, float, str]:
+    """The noisy picture, the clean one if it is known, the noise's sigma, and words for it."""
     noisy: Pixels = middle(seen, size).astype(np.float32)
     sigma = restore(noisy, noise="gaussian", strength=0).sigma or 0.0
     if request.add_noise or (request.add_noise is None and sigma < _NOISY_SIGMA):
@@ -62,11 +71,29 @@ def _grey_levels(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
         noisy = np.random.default_rng(request.seed).normal(clean, sigma)
     else:
         clean, origin = None if clean is None else middle(clean, size), "its own"
+    return noisy, clean, sigma, f"{origin} noise of sigma {sigma:.0f}"
+
+
+def _gaussian(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
+    """An edge is weak where a blurred copy of the picture has an outline."""
+    noisy, clean, sigma, noise = _noisy_greys(seen, clean, request, request.size or _GAUSSIAN_SIZE)
+    sigma = max(sigma, 1)
+    blurred = cv2.GaussianBlur(noisy, (0, 0), 1) / sigma
+    offsets = [(0, 1), (1, 0), (1, 1), (1, -1)][: request.n_directions]
+    steps = np.array([np.roll(blurred, np.negative(step), (0, 1)) - blurred for step in offsets])
+    weights = request.factor * 4 / sigma**2 / (1 + (4 * steps) ** 2) ** 2
+    precision = np.full(noisy.shape, sigma**-2.0)
+    crf = GaussianCRF(noisy, precision, weights, connectivity=request.connectivity)
+    return Task(f"Gaussian denoising, {noise}", crf, noisy.clip(0, 255).astype(np.uint8), clean)
+
+
+def _grey_levels(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
+    noisy, clean, sigma, noise = _noisy_greys(seen, clean, request, request.size or _GREY_SIZE)
     levels = _levels(request)
     spread = max(sigma, levels[1] / 2)
     prior = Prior("truncated-linear", 0.7, unit=spread / levels[1], cap=4)
     crf = request.model(_gaussian_costs(noisy, levels, spread), prior)
-    title = f"grey denoising, {len(levels)} levels, {origin} noise of sigma {sigma:.0f}"
+    title = f"grey denoising, {len(levels)} levels, {noise}"
     return Task(title, crf, noisy.clip(0, 255).astype(np.uint8), clean, levels)
 
 

@@ -5,11 +5,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from gridcrf import Solution
-from gridcrf import io as _files
-from gridcrf.io._depth import Pixels
-from gridcrf.io._reading import check_same_size
-from gridcrf_apps._compare.greys import heading, read_grey, shrunk
+from gridcrf import Solution, io
+from gridcrf_apps._compare.pictures import (
+    Pixels,
+    check_size,
+    heading,
+    read_grey,
+    read_picture,
+    shrunk,
+)
 from gridcrf_apps._compare.request import Prior, Request, Task
 from gridcrf_apps._samples import sample_path
 
@@ -58,8 +62,8 @@ def _matching_costs(left: Pixels, right: Pixels, count: int) -> Pixels:
 
 def _read_disparities(path: Path, shape: tuple[int, ...], size: int, count: int) -> Pixels:
     """As labels at the model's size. As in Middlebury's files, 0 and infinity mean unknown."""
-    given = np.atleast_3d(_files.read_image(path).pixels)[..., 0].astype(np.float32)
-    check_same_size(path, given.shape, shape)
+    given = np.atleast_3d(read_picture(path).array)[..., 0].astype(np.float32)
+    check_size(path, given.shape, shape)
     small = shrunk(given, size, cv2.INTER_NEAREST_EXACT)
     known = np.isfinite(small) & (small > 0)
     labels: Pixels = np.where(known, np.rint(small * (small.shape[1] / shape[1])), -1)
@@ -75,7 +79,7 @@ def _read_disparities(path: Path, shape: tuple[int, ...], size: int, count: int)
 
 def _simulated_disparities(size: int, count: int) -> Pixels:
     """The sample's table slopes towards the camera, and its cup and saucer stand out of it."""
-    is_cup = _files.read_mask(sample_path("coffee_truth.png")).labels == 1
+    is_cup = io.read_mask(sample_path("coffee_truth.png")).labels == 1
     down = np.linspace(0, 1, len(is_cup))[:, None]
     nearness = shrunk(np.where(is_cup, 1 - 0.25 * down, 0.1 + 0.35 * down), size, cv2.INTER_NEAREST)
     return np.asarray(np.rint(nearness * (count - 1)), np.int32)

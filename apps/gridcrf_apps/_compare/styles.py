@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from matplotlib.axes import Axes
+
 
 class Style(NamedTuple):
     """The marker and the dashes tell solvers apart in greyscale too."""
@@ -29,6 +31,7 @@ _BUILT_IN = {
     "max-product": Style("#cc79a7", "D", "-"),
     "trws": Style("#009e73", "^", "-"),
     "graph-cut": Style("#d55e00", "P", "-"),
+    "conjugate-gradients": Style("#009e73", "^", "-"),  # It never meets TRW-S.
 }
 _OTHER_COLOURS = ("#000000", "#332288", "#999933", "#882255", "#44aa99")
 _OTHER_MARKERS = "*<>pXh"
@@ -37,3 +40,10 @@ _OTHER_MARKERS = "*<>pXh"
 def styles_for(names: Iterable[str]) -> dict[str, Style]:
     others = zip(itertools.cycle(_OTHER_COLOURS), itertools.cycle(_OTHER_MARKERS))
     return {name: _BUILT_IN.get(name) or Style(*next(others), "-.") for name in names}
+
+
+def frame(axes: Axes, style: Style | None) -> None:
+    """Frame a picture in its solver's colour, or thinly in black if it has no solver."""
+    axes.set(xticks=[], yticks=[])
+    for spine in axes.spines.values():
+        spine.set(color=style.color if style else "black", linewidth=2.5 if style else 0.6)

@@ -3,16 +3,19 @@
 import os
 from collections.abc import Iterator
 
+import numpy as np
+
+from gridcrf import Solution
 from gridcrf_apps._compare.runs import Run
-from gridcrf_apps._compare.scores import COLUMNS, SCORES, Judge, score_named
+from gridcrf_apps._compare.scores import COLUMNS, SCORES, score_named
 from gridcrf_apps._measure.spreadsheets import write_csv
 from gridcrf_apps._terminal import printable
 
 
 def summary(
-    runs: dict[str, Run], skipped: dict[str, str], bound: float, judge: Judge
+    runs: dict[str, Run], skipped: dict[str, str], bound: float, exact: Solution | None
 ) -> Iterator[str]:
-    """The lines of the table, and of the verdict below it."""
+    """The lines of the table, and of the notes below it."""
     scores = scores_in(runs)
     header = ["solver", "iterations", "converged", "seconds", "energy", "gap"]
     rows = [header + [printable(score_named(score).title) for score in scores]]
@@ -34,21 +37,21 @@ def summary(
     yield ""
     for name, reason in skipped.items():
         yield printable(f"Skipped {name}: {reason}")
-    if judge.exact:
-        yield f"Exact minimum: {number(bound)}. Exact log Z: {number(judge.exact.log_z)}."
+    if exact and exact.log_z is not None:
+        yield f"Exact minimum: {number(bound)}. Exact log Z: {number(exact.log_z)}."
     else:
         yield f"Best lower bound: {number(bound)}."
-    yield from map(printable, _verdicts(runs, scores))
+    yield from map(printable, _winners(runs, scores))
 
 
-def write_traces(path: str | os.PathLike[str], runs: dict[str, Run]) -> None:
+def write_traces(path: str | os.PathLike[str], runs: dict[str, Run], overwrite: bool) -> None:
     """A cell is empty where a solver has no such value."""
     rows = (
         {"solver": name} | {column: values[index].item() for column, values in run.trace.items()}
         for name, run in runs.items()
         for index in range(run.solution.iterations)
     )
-    write_csv(path, ["solver", *COLUMNS, *scores_in(runs)], rows)
+    write_csv(path, ["solver", *COLUMNS, *scores_in(runs)], rows, overwrite=overwrite)
 
 
 def scores_in(runs: dict[str, Run]) -> list[str]:
@@ -66,7 +69,7 @@ def number(value: float) -> str:
     return f"{value:,.2f}" if 1 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
-def _verdicts(runs: dict[str, Run], scores: list[str]) -> Iterator[str]:
+def _winners(runs: dict[str, Run], scores: list[str]) -> Iterator[str]:
     name = _winner(runs, "gap", sign=1)
     proved = ", which is the minimum" if runs[name].trace["gap"][-1] == 0 else ""
     yield f"Least energy: {name}{proved}."
@@ -79,6 +82,7 @@ def _verdicts(runs: dict[str, Run], scores: list[str]) -> Iterator[str]:
 def _winner(runs: dict[str, Run], column: str, sign: int) -> str:
     """Of solvers that end equal, the quickest."""
     traces = {name: run.trace for name, run in runs.items() if column in run.trace}
+    ends = {name: sign * trace[column][-1] for name, trace in traces.items()}
     return min(
-        traces, key=lambda name: (sign * traces[name][column][-1], traces[name]["seconds"][-1])
+        ends, key=lambda name: (np.isnan(ends[name]), ends[name], traces[name]["seconds"][-1])
     )

@@ -3,13 +3,12 @@
 import cv2
 import numpy as np
 
-from gridcrf import Scene
-from gridcrf import io as _files
-from gridcrf.io._depth import Pixels
+from gridcrf import GridCRF, Scene, io
+from gridcrf.support import class_colours, for_screen
 from gridcrf_apps._compare import random_models, restoration
+from gridcrf_apps._compare.pictures import Pixels, heading, read_picture
 from gridcrf_apps._compare.request import Prior, Request, Task
 from gridcrf_apps._compare.stereo import stereo
-from gridcrf_apps._gui.painter.rendering import with_strokes
 from gridcrf_apps._samples import sample_path
 
 
@@ -19,6 +18,8 @@ def make_task(kind: str | None, request: Request) -> Task:
         "inpainting": restoration.inpainting,
         "stereo": stereo,
         "segmentation": _segmentation,
+        "uai": _from_uai,
+        "ising": random_models.ising,
         "lattice": random_models.spin_glass,
         "chain": random_models.chain,
     }
@@ -26,21 +27,32 @@ def make_task(kind: str | None, request: Request) -> Task:
     return task._replace(title=task.title + request.changes())
 
 
+def _from_uai(request: Request) -> Task:
+    assert request.image
+    crf = io.read_uai(request.image)
+    title = f"{heading(request.image, crf.shape)}: {crf.n_labels} labels"
+    if request.coupling is not None:
+        assert crf.weights is not None
+        crf = GridCRF(crf.unary, crf.pairwise, request.coupling * crf.weights, offsets=crf.offsets)
+    return Task(title, crf)
+
+
 def _segmentation(request: Request) -> Task:
     path = request.image or sample_path("coffee.png")
-    picture = _files.read_image(path)
-    pixels = picture.pixels
-    strokes = _files.read_strokes(request.scribbles or sample_path("coffee_strokes.png"), picture)
+    picture = read_picture(path)
+    pixels = picture.array
+    strokes = io.read_strokes(request.scribbles or sample_path("coffee_strokes.png"), picture)
     if not (request.scribbles or request.reference):
         request = request._replace(reference=sample_path("coffee_truth.png"))
-    truth = _files.read_mask(request.reference, picture) if request.reference else None
+    truth = io.read_mask(request.reference, picture) if request.reference else None
     usual, classes = Scene(pixels).model(strokes.labels)
     request = request._replace(connectivity=request.connectivity or usual.connectivity)
     assert usual.weights is not None
     crf = request.model(usual.unary, Prior("potts", 1), usual.weights[: request.n_directions])
     height, width = crf.shape
-    title = f"{path.name}, {width}x{height}: segmentation from strokes, {len(classes)} classes"
-    task = Task(title, crf, with_strokes(pixels, strokes, (height, width)))
+    title = f"{heading(path, crf.shape)}: segmentation from strokes, {len(classes)} classes"
+    is_stroke = strokes.labels[..., None] > 0
+    task = Task(title, crf, np.where(is_stroke, class_colours(strokes.labels), for_screen(pixels)))
     if truth is None:
         return task
     labels = _as_labels(truth.labels, strokes.labels, classes)

@@ -17,7 +17,11 @@ _WORDS_IN_NUMBERS = _MONTHS | {"e", "t", "a", "p", "am", "pm"}
 
 
 def write_csv(
-    path: str | os.PathLike[str], columns: Sequence[str], rows: Iterable[Mapping[str, object]]
+    path: str | os.PathLike[str],
+    columns: Sequence[str],
+    rows: Iterable[Mapping[str, object]],
+    *,
+    overwrite: bool = True,
 ) -> None:
     """Write all of it or nothing. A cell is empty where a row has no value, or NaN."""
     text = io.StringIO()
@@ -26,7 +30,7 @@ def write_csv(
     writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
     # Excel reads UTF-8 only after a byte-order mark, which ASCII can do without.
     encoding = "ascii" if text.getvalue().isascii() else "utf-8-sig"
-    with atomic_write(Path(path)) as stream:
+    with atomic_write(Path(path), overwrite=overwrite) as stream:
         stream.write(text.getvalue().encode(encoding, "backslashreplace"))
 
 

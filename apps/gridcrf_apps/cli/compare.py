@@ -1,14 +1,17 @@
 """``gridcrf compare``."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridcrf.io._names import FIGURE_SUFFIXES
-from gridcrf_apps._outputs import check_distinct, check_output
+from gridcrf_apps._outputs import FIGURE_SUFFIXES, check_distinct, check_output
+from gridcrf_apps._solvers import SOLVER_NAMES
 from gridcrf_apps._terminal import progress_bar, report
 from gridcrf_apps.cli import _options
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # What each task reads, besides the seed and the coupling.
 _PICTURE = ("image", "reference", "connectivity")
@@ -16,35 +19,46 @@ _ORDERED = ("labels", "pairwise")
 _TASKS = {
     "binary": (*_PICTURE, "size", "add_noise"),
     "grey": (*_PICTURE, *_ORDERED, "size", "add_noise"),
+    "gaussian": (*_PICTURE, "size", "add_noise"),
     "inpainting": (*_PICTURE, *_ORDERED, "size", "mask"),
     "stereo": (*_PICTURE, *_ORDERED, "size", "right"),
     "segmentation": (*_PICTURE, "scribbles"),
+    "ising": ("size", "connectivity"),
     "lattice": (*_ORDERED, "connectivity"),
     "chain": _ORDERED,
+    "uai": ("image",),
 }
 _IMPLIED_BY = {"scribbles": "segmentation", "right": "stereo", "mask": "inpainting"}
+_SOLVERS = (*SOLVER_NAMES, "conjugate-gradients", "exact")
 _TERMS = ("potts", "linear", "quadratic", "truncated-linear", "truncated-quadratic")
 
 
-def _solver_names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str]:
+def _solver_names(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> list[str] | None:
     if text is None:
-        return list(_options.SOLVER_NAMES)
+        return None
     names = [name.strip() for name in text.split(",")]
     for name in names:
-        if name not in _options.SOLVER_NAMES:
-            raise click.BadParameter(f"{name!r} is not one of {', '.join(_options.SOLVER_NAMES)}.")
+        if name not in _SOLVERS:
+            raise click.BadParameter(f"{name!r} is not one of {', '.join(_SOLVERS)}.")
     return list(dict.fromkeys(names))
 
 
 @click.command()
-@click.argument("image", required=False, type=_options.PATH)
+@click.argument("image", required=False, metavar="[IMAGE or MODEL.uai]", type=_options.PATH)
 @click.option(
     "-o",
     "--output",
-    required=True,
     type=_options.PATH,
     metavar="PLOT",
-    help="The figure to write, as .png, .svg or .pdf.",
+    help="The figure to write, as .png, .svg or .pdf. Without it, only the table is printed.",
+)
+@click.option(
+    "--marginals",
+    type=_options.PATH,
+    metavar="PLOT",
+    help="Also write a figure of only the marginals, beside the exact ones if they are known.",
 )
 @click.option(
     "--csv",
@@ -62,14 +76,14 @@ def _solver_names(_context: click.Context, _option: click.Parameter, text: str |
     "--task",
     type=click.Choice(list(_TASKS)),
     metavar="KIND",
-    help="binary or grey denoising, inpainting, stereo, segmentation, or a small random lattice or "
-    "chain whose exact answer is known. By default grey, or binary for a two-valued image.",
+    help="binary, grey or gaussian denoising; inpainting, stereo or segmentation; or a small "
+    "random ising, lattice or chain. By default grey, or binary for a two-valued image.",
 )
 @click.option(
     "--solvers",
     callback=_solver_names,
     metavar="A,B",
-    help=f"Some of {', '.join(_options.SOLVER_NAMES)}. By default, all.",
+    help=f"Some of {', '.join(_SOLVERS)}. By default, all that are made for the model.",
 )
 @click.option(
     "--coupling",
@@ -110,7 +124,7 @@ def _solver_names(_context: click.Context, _option: click.Parameter, text: str |
     "--size",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Use at most N by N pixels. By default 192, but 512 for binary and 450 for your pair.",
+    help="Use at most N by N pixels. Each task has its own default.",
 )
 @click.option(
     "--max-iter",
@@ -121,11 +135,12 @@ def _solver_names(_context: click.Context, _option: click.Parameter, text: str |
 @_options.seed
 @_options.overwrite
 def compare(
-    output: Path,
+    output: Path | None,
+    marginals: Path | None,
     csv: Path | None,
     animation: Path | None,
     task: str | None,
-    solvers: list[str],
+    solvers: list[str] | None,
     max_iter: int | None,
     coupling: float | None,
     seed: int,
@@ -139,23 +154,24 @@ def compare(
     \b
       gridcrf compare -o plot.png
       gridcrf compare photo.jpg -o plot.pdf --solvers trws,graph-cut --csv traces.csv
-      gridcrf compare --task lattice --coupling 3 -o plot.svg
+      gridcrf compare --task ising --marginals marginals.svg
+      gridcrf compare model.uai
       gridcrf compare --task stereo -o plot.png --animation solvers.gif
     """
     task = task or next((kind for name, kind in _IMPLIED_BY.items() if inputs[name]), None)
+    if task is None and inputs["image"] and inputs["image"].suffix.lower() == ".uai":
+        task = "uai"
     _check_usage(task or "grey", inputs)
-    check_output(output, FIGURE_SUFFIXES, overwrite=overwrite)
+    for plot in filter(None, [output, marginals]):
+        check_output(plot, FIGURE_SUFFIXES, overwrite=overwrite)
     if csv:
         check_output(csv, (".csv", ".txt"), overwrite=overwrite)
     if animation:
         check_output(animation, (".gif",), overwrite=overwrite)
 
     sources = [path for path in inputs.values() if isinstance(path, Path)]
-    check_distinct([output, csv, animation], sources)
+    check_distinct([output, marginals, csv, animation], sources)
 
-    import matplotlib
-
-    from gridcrf.support import atomic_write
     from gridcrf_apps import _compare
     from gridcrf_apps._compare.request import Request
     from gridcrf_apps._compare.tasks import make_task
@@ -176,14 +192,26 @@ def compare(
     for line in [title, "", *str(comparison).splitlines()]:
         report(line)
     if csv:
-        comparison.write_csv(csv)
-    # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
-    with atomic_write(output) as stream, matplotlib.rc_context({"pdf.fonttype": 42}):
-        comparison.figure(title=title, image=image).savefig(
-            stream, format=output.suffix[1:].lower()
-        )
+        comparison.write_csv(csv, overwrite=overwrite)
+    if output:
+        _save(comparison.figure(title=title, image=image), output, overwrite)
     if animation:
-        comparison.write_animation(animation, title=title, image=image)
+        comparison.write_animation(animation, title=title, image=image, overwrite=overwrite)
+    if marginals:
+        _save(comparison.marginals_figure(title=title), marginals, overwrite)
+
+
+def _save(figure: "Figure", path: Path, overwrite: bool) -> None:
+    import matplotlib
+
+    from gridcrf.support import atomic_write
+
+    # Publishers refuse the Type 3 fonts that matplotlib embeds by default.
+    with (
+        atomic_write(path, overwrite=overwrite) as stream,
+        matplotlib.rc_context({"pdf.fonttype": 42}),
+    ):
+        figure.savefig(stream, format=path.suffix[1:].lower())
 
 
 def _check_usage(task: str, inputs: dict[str, Any]) -> None:
@@ -191,7 +219,10 @@ def _check_usage(task: str, inputs: dict[str, Any]) -> None:
         if value is not None and name not in _TASKS[task]:
             flag = "IMAGE" if name == "image" else "--" + name.replace("_", "-")
             raise click.UsageError(f"the {task} task takes no {flag}")
-    if task == "segmentation":
+    if task == "uai":
+        if not inputs["image"]:
+            raise click.UsageError("the uai task needs a file: gridcrf compare MODEL.uai")
+    elif task == "segmentation":
         if inputs["image"] and not inputs["scribbles"]:
             raise click.UsageError("to segment IMAGE, pass its strokes with --scribbles")
     elif task == "stereo":
