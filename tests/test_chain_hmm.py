@@ -163,3 +163,19 @@ def test_the_units_of_a_column_do_not_matter(constant):
     assert_allclose(model.predict_proba([x]), expected, atol=1e-6)
     agreement = np.mean(HMM(2).fit([x]).predict([x])[0] == states)
     assert max(agreement, 1 - agreement) > 0.97
+
+
+def test_integer_measurements_are_gaussian():
+    is_busy = np.repeat(np.arange(20) % 2, 50)
+    volume = np.random.default_rng(0).normal(60_000 + 30_000 * is_busy, 10_000).astype(int)
+    for series in volume, volume.tolist(), volume // 200, np.c_[volume, volume > 0]:
+        model = HMM(n_states=2, n_init=1).fit([series])
+        assert model.emissions_ == "gaussian"
+        assert abs(np.mean(model.predict([series])[0] == is_busy) - 0.5) > 0.45
+
+
+def test_many_numbered_symbols_stay_discrete():
+    rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    words = rng.permutation(50_000)[rng.zipf(1.2, 1000) % 50_000]
+    for symbols in words, rng.integers(500, size=1000):
+        assert HMM().fit([symbols], [labels]).emissions_ == "discrete"

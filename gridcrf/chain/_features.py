@@ -24,6 +24,10 @@ from gridcrf.chain._sequences import Batch, bounds_of, decoded, length_of, locat
 Form = Literal["numbers", "names", "symbols", "opaque"]
 _BAGS = (list, tuple, Set, np.ndarray)
 _TEXT = (str, bytes)
+_FEW_SYMBOLS = 64
+_FIRST_NUMBERS = 8  # A numbering starts below this, even in a sample that misses a few.
+_COMMON = 0.01  # The share of the tokens from which a value is common.
+_CHANCE_REPEATS = 3
 
 
 @dataclass
@@ -177,6 +181,28 @@ def holds_integers(sequences: list[Any]) -> bool:
         if len(sequence)
     )
     return all(array.dtype.kind != "f" or ((array == 0) | (array == 1)).all() for array in arrays)
+
+
+def holds_measurements(sequences: list[Any]) -> bool:
+    """Whether some column of integers holds quantities, and not the numbers of symbols.
+
+    Symbols are few, or are numbered from 0 without many gaps, or include common ones as words do.
+    One common value does not count, since a measurement may often be 0 or saturated.
+    """
+    if isinstance(next(chain.from_iterable(sequences), ""), _TEXT):
+        return False
+    rows = [real_array("X", sequence) for sequence in sequences if len(sequence)]
+    if len({part.shape[1:] for part in rows}) > 1:
+        return False
+    table = np.concatenate(rows)
+    for column in table.reshape(len(table), -1).T if table.dtype.kind in "iu" else ():
+        values, counts = np.unique(column, return_counts=True)
+        is_numbering = 0 <= values[0] < _FIRST_NUMBERS and values[-1] < 2 * len(values)
+        if len(values) <= _FEW_SYMBOLS or is_numbering:
+            continue
+        if np.sort(counts)[-2] <= max(_COMMON * len(column), _CHANCE_REPEATS):
+            return True
+    return False
 
 
 def _flattened(

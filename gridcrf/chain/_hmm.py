@@ -21,7 +21,14 @@ from gridcrf._saved import Stored
 from gridcrf.chain._base import ChainModel, Sequences
 from gridcrf.chain._baum_welch import Parameters, Trainer
 from gridcrf.chain._emissions import Discrete, DiscreteEstimator, Gaussian, GaussianEstimator
-from gridcrf.chain._features import Encoder, Form, form_of, holds_integers, refuse_features
+from gridcrf.chain._features import (
+    Encoder,
+    Form,
+    form_of,
+    holds_integers,
+    holds_measurements,
+    refuse_features,
+)
 from gridcrf.chain._sequences import (
     Batch,
     as_sequences,
@@ -45,8 +52,9 @@ class HMM(ChainModel):
     emissions : "discrete", "multinomial" or "gaussian", optional
         A discrete token is a symbol (a string or an integer) or a row of independent symbols.
         A multinomial token is a bag of counts: a list of strings, a dict or a row of a matrix.
-        A Gaussian token is a row of independent normal variables. By default, arrays of integers
-        or of zeros and ones are discrete, other arrays Gaussian, and sparse matrices multinomial.
+        A Gaussian token is a row of independent normal variables. By default, sparse matrices are
+        multinomial. Arrays of integers or of zeros and ones are discrete, unless they have many
+        scattered values that seldom repeat, as measurements do. Other arrays are Gaussian.
     order : 0 or 1
         0 drops the transitions, which leaves naive Bayes, or a mixture if there are no labels.
     forbidden : list of (previous, label) pairs, optional
@@ -275,8 +283,10 @@ def _emissions_and_form(emissions: str | None, sequences: list[Any]) -> tuple[st
         return "multinomial", form
     if any(map(sparse.issparse, sequences)) and emissions is None:
         return "multinomial", form
-    if emissions == "discrete" or form == "symbols" or holds_integers(sequences):
-        return "discrete", "symbols"
+    if emissions == "discrete":
+        return emissions, "symbols"
+    if form == "symbols" or holds_integers(sequences):
+        return ("gaussian", "numbers") if holds_measurements(sequences) else ("discrete", "symbols")
     return "gaussian", form
 
 
