@@ -30,7 +30,7 @@ def dinov2_patches(photo: np.ndarray) -> np.ndarray:
         rows, columns = (round(length / PATCH) for length in photo.shape[:2])
         resized = cv2.resize(photo, (PATCH * columns, PATCH * rows), interpolation=cv2.INTER_CUBIC)
         batch = ((np.float32(resized) / 255 - MEAN) / DEVIATION).transpose(2, 0, 1)[None]
-        tokens = load_network("dinov2", "Dinov2Model")(torch.from_numpy(batch)).last_hidden_state
+        tokens = load_network("dinov2", "DINOv2")(torch.from_numpy(batch)).last_hidden_state
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, tokens[0, 1:].reshape(rows, columns, -1).numpy())
     return np.load(path)

@@ -132,6 +132,29 @@ def test_patches_are_the_networks_own(transformers):
         assert_allclose(Dino(str(TINY)).patches(same), tokens.T.reshape(-1, 16, 64), atol=1e-4)
 
 
+def test_a_network_with_registers_keeps_them_and_other_kinds_are_refused(transformers, tmp_path):
+    import torch
+
+    from gridcrf._pretrained.dino import Dino
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
+    sizes |= {"image_size": 16, "patch_size": 4}
+    config = transformers.Dinov2WithRegistersConfig(**sizes, initializer_range=0.5)
+    network = transformers.Dinov2WithRegistersModel(config).eval().requires_grad_(False)
+    network.save_pretrained(tmp_path / "registers")
+    picture = np.random.default_rng(0).random((64, 256, 3))
+    batch = ((picture - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)
+    tokens = network(torch.tensor(batch[None]).float()).last_hidden_state[0, 5:].numpy()
+    found = Dino(str(tmp_path / "registers")).patches(picture)
+    assert_allclose(found, tokens.T.reshape(-1, 16, 64), atol=1e-3)
+
+    transformers.ViTModel(transformers.ViTConfig(**sizes)).save_pretrained(tmp_path / "vit")
+    with pytest.raises(OSError, match="not DINOv2, since its model_type is 'vit'"):
+        gridcrf.Segmenter(features=f"dinov2:{tmp_path / 'vit'}").fit(IMAGES, MASKS)
+    with pytest.raises(OSError, match="not SAM 2"):
+        gridcrf.Scene(IMAGES[0], assist=TINY)
+
+
 def test_it_learns_from_a_network_that_runs_once_for_each_image(
     transformers, monkeypatch, tmp_path
 ):

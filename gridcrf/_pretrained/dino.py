@@ -15,12 +15,16 @@ _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, 
 
 class Dino:
     def __init__(self, name: str) -> None:
-        self._network = load_network(name, "Dinov2Model")
+        self._network = load_network(name, "DINOv2")
 
     @property
     def signature(self) -> NDArray[np.float32]:
         """(F,): weights that tell this network from others, whatever it is called."""
-        return np.array(self._network.embeddings.cls_token.float().ravel().numpy())
+        embeddings = self._network.embeddings
+        token = embeddings.cls_token
+        if hasattr(embeddings, "register_tokens"):
+            token = token + embeddings.register_tokens.sum(dim=1)
+        return np.array(token.float().ravel().numpy())
 
     def patches(self, picture: NDArray[Any]) -> NDArray[np.float32]:
         """(F, h, w) features of equal patches that cover an (H, W, 1) or (H, W, 3) picture."""

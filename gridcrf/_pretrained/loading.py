@@ -12,13 +12,18 @@ from typing import Any
 from gridcrf._extras import require_extra
 
 SHORT_NAMES = {"sam2": "facebook/sam2.1-hiera-tiny", "dinov2": "facebook/dinov2-small"}
+# For each kind of network, the `model_type`s that it may have, with their classes in transformers.
+_ARCHITECTURES = {
+    "DINOv2": {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"},
+    "SAM 2": {"sam2": "Sam2Model", "sam2_video": "Sam2Model"},
+}
 _FILES = "config.json", "model.safetensors"
 
 
-def load_network(name: str | os.PathLike[str], class_name: str) -> Any:
-    """A model of this class of transformers, ready for inference. Processes keep it."""
+def load_network(name: str | os.PathLike[str], kind: str) -> Any:
+    """A "DINOv2" or "SAM 2" network, ready for inference. Processes keep it."""
     require_extra("pretrained", os.fspath(name))
-    return _load(SHORT_NAMES.get(os.fspath(name), os.fspath(name)), class_name)
+    return _load(SHORT_NAMES.get(os.fspath(name), os.fspath(name)), kind)
 
 
 @contextmanager
@@ -37,7 +42,7 @@ def _quietly() -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=2)
-def _load(source: str, class_name: str) -> Any:
+def _load(source: str, kind: str) -> Any:
     import huggingface_hub
     import transformers
 
@@ -48,6 +53,13 @@ def _load(source: str, class_name: str) -> Any:
         if not is_here:
             print(f"Downloading {source} from Hugging Face. It is kept for later.", file=sys.stderr)
         with _quietly():
+            # A class of another architecture would load the weights that fit, and drop the rest.
+            config, _ = transformers.PretrainedConfig.get_config_dict(
+                source, local_files_only=is_here
+            )
+            class_name = _ARCHITECTURES[kind].get(found := config.get("model_type"))
+            if class_name is None:
+                raise ValueError(f"it is not {kind}, since its model_type is {found!r}")
             network, report = getattr(transformers, class_name).from_pretrained(
                 source, local_files_only=is_here, use_safetensors=True, output_loading_info=True
             )

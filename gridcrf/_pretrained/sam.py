@@ -34,7 +34,7 @@ class Sam:
     @property
     def _network(self) -> Any:
         """Looked up in the process's cache each time, so that a pickle holds no weights."""
-        return load_network(self._name, "Sam2Model")
+        return load_network(self._name, "SAM 2")
 
     def _embedded(self, rgb: Floats) -> Any:
         import torch
