@@ -229,8 +229,10 @@ def test_memory_does_not_grow_with_the_training_set(monkeypatch):
 
 
 def test_a_saved_model_predicts_exactly_as_before(model, tmp_path):
+    model.background = (0, 2)
     model.set_params(strength=2).save(tmp_path / "model.npz")
     loaded = gridcrf.load(tmp_path / "model.npz")
+    assert loaded.background == (0, 2)
     assert loaded.get_params() == model.get_params()
     np.testing.assert_array_equal(loaded.predict_proba(NEW[0]), model.predict_proba(NEW[0]))
 

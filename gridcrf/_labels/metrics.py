@@ -33,9 +33,11 @@ class Overlaps:
 
     def add(self, labels: ArrayLike, truth: ArrayLike) -> None:
         """Count one image. Pixels that `truth` hides, as a masked array, are not scored."""
-        found, right = np.asarray(labels)[~np.ma.getmaskarray(truth)], np.ma.compressed(truth)
+        truth = np.ma.asarray(truth)
+        found, right = np.asarray(labels)[~np.ma.getmaskarray(truth)], truth.compressed()
         classes = np.union1d(np.unique(found), np.unique(right))
-        both, either, _ = class_overlaps(*map(classes.searchsorted, (found, right)), len(classes))
+        found, right = classes.searchsorted(found), classes.searchsorted(right)
+        both, either, _ = class_overlaps(found, right, len(classes))
         self.intersection.update(dict(zip(classes.tolist(), both.tolist(), strict=True)))
         self.union.update(dict(zip(classes.tolist(), either.tolist(), strict=True)))
 

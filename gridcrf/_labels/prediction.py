@@ -198,13 +198,13 @@ def prediction_meaning(
     return {"sigmoids": reader.is_sigmoids, "objects": reader.is_numbered}
 
 
-def check_range(name: str, low: float, high: float) -> None:
+def check_range(name: str, low: float, high: float, advice: str = "") -> None:
     """Refuse extremes that probabilities cannot have."""
     if not -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
         raise ArgumentError(
             name,
             f"must be from 0 to 1, got {low:g} to {high:g}: for scores before the softmax "
-            "or sigmoid, pass logits=True",
+            f"or sigmoid, pass logits=True{advice}",
         )
 
 

@@ -84,9 +84,10 @@ def checked_source(
     else:
         own = image = finite(item, name)
     if own.shape[:-1] != image.shape[:-1]:
-        raise ValueError(
-            f"the features of {name} must have its image's {size_names(n_axes)} "
-            f"{image.shape[:-1]}, with channels last, got shape {own.shape}"
+        raise ArgumentError(
+            name,
+            f"must have features of its image's {size_names(n_axes)} "
+            f"{image.shape[:-1]}, with channels last, got shape {own.shape}",
         )
     return Source(image, own)
 
@@ -106,7 +107,7 @@ def _checked_map(item: Any, n_axes: int, name: str, form: MapForm) -> Source:
         scores = own.astype(np.result_type(own.dtype, np.float32))
         own = special.softmax(scores, axis=-1) if own.shape[-1] > 1 else special.expit(scores)
     own = _finite_image(own, name, n_axes).astype(np.float32, copy=False)
-    check_range(name, own.min(), own.max())
+    check_range(name, own.min(), own.max(), ', and for other values features="channels"')
     return Source(own if image is None else image, own)
 
 

@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import operator
 from typing import Any, Self
 
 import numpy as np
@@ -98,7 +99,11 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         For each of those directions, the weight of any edge, and what likeness across it adds.
     class_colours_ : dict
         The (R, G, B) in which `gridcrf predict` shows each class. `gridcrf train` fills it in.
+    background : tuple of int or None
+        The classes that are not counted as objects, if that is known. It is saved with the model.
     """
+
+    background: tuple[int, ...] | None = None
 
     _model: Cascade
 
@@ -157,7 +162,9 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         self._check_prediction()
         geometry = Geometry.of(checked_spacing(self.spacing))
         if network_of(self.features) and self.spacing is not None:
-            raise ValueError(f"features={self.features!r} is for pictures, so it takes no spacing")
+            raise ArgumentError(
+                "features", f"{self.features!r} is for pictures, so it takes no spacing"
+            )
         match_exposure = _checked_flag("match_exposure", self.match_exposure)
         data = Labelled.checked(
             images, masks, self.features, self._form(self.features), geometry, ignore
@@ -291,6 +298,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
             "features": self._features,
             "ignore": self._ignore,
             "class_colours": self.class_colours_,
+            "background": self.background,
         }
         return to_state(self._model) | extras
 
@@ -298,6 +306,8 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         self._model = from_state(state)
         self._features, self._ignore = state["features"], state["ignore"]
         self.class_colours_ = dict(state["class_colours"])
+        if state.get("background") is not None:
+            self.background = tuple(map(operator.index, state["background"]))
         if state.version == 1:  # Version 1 took all values as they came.
             self.match_exposure = False
         check_features(self._features)
