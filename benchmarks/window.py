@@ -4,13 +4,14 @@
     python benchmarks/window.py large DATA       one of them, enlarged to 12 megapixels
     python benchmarks/window.py compiling DATA   run it with NUMBA_CACHE_DIR set to an empty folder
 
-It sends mouse events to the real window. With no display, the frames are drawn but not shown.
+It sends mouse events to the real window, so it needs a display, or xvfb-run.
 """
 
 import argparse
 import sys
 import tempfile
 import time
+import tkinter as tk
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,50 +19,47 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from matplotlib import pyplot
-from matplotlib.backend_bases import MouseEvent
 
 from common import print_table, timed
 from gridcrf_apps import Painter
 from gridcrf_apps._gui.window import launch
 from gridcrf_apps._gui.window.album import Album, Page
-from gridcrf_apps._gui.window.controls import DPI
 from gridcrf_apps._gui.window.files import Files
-from gridcrf_apps._gui.window.window import Window
+from gridcrf_apps._gui.window.window import TICK_MILLISECONDS, Window
 from segmentation_cases import BACKGROUND, OBJECT, Case, grabcut_photos
 
 STROKES = 6
+WINDOWS: list[Window] = []  # Kept alive, since Tk aborts if another thread collects it as garbage.
 HEADER = ["", "median, ms", "95th percentile, ms"]
 
 
 class User:
     def __init__(self, window: Window) -> None:
-        self.window, self.canvas = window, window.figure.canvas
+        self.window, self.canvas, self.editor = window, window.canvas, window.filing.editor
 
     def frame(self, event: str | None = None, point=(0, 0), **details) -> float:
         """Seconds from an event until the screen shows it."""
         began = time.perf_counter()
         if event:
-            self.canvas.callbacks.process(event, MouseEvent(event, self.canvas, *point, **details))
+            self.canvas.event_generate(event, x=round(point[0]), y=round(point[1]), **details)
         self.window.tick()
-        self.canvas.flush_events()
+        self.window.root.update()
         return time.perf_counter() - began
 
     def wait(self) -> None:
-        while self.window.editor.worker.busy:
-            time.sleep(launch.TICK_MILLISECONDS / 1000)
-            self.frame()
+        while self.editor.worker.jobs:
+            time.sleep(TICK_MILLISECONDS / 1000)
+        self.frame()
 
     def stroke(self, label: int, row: int, column: int) -> tuple[list[float], float]:
         """Draw a short line. Return its frames' times, and the time from its end to the overlay."""
-        viewport, (left, top) = self.window.stage.layout()
-        down, across = viewport.to_frame(row, column)
-        points = [(left + across + step, top - down) for step in range(12)]
-        self.window.stage.label = label
-        frames = [self.frame("button_press_event", points[0], button=1)]
-        frames += [self.frame("motion_notify_event", point) for point in points[1:]]
+        y, x = self.canvas.viewport.to_screen((row, column))
+        points = [(x + step, y) for step in range(12)]
+        self.canvas.label = label
+        frames = [self.frame("<ButtonPress-1>", points[0])]
+        frames += [self.frame("<Motion>", point) for point in points[1:]]
         began = time.perf_counter()
-        self.frame("button_release_event", points[-1], button=1)
+        self.frame("<ButtonRelease-1>", points[-1])
         self.wait()
         return frames, time.perf_counter() - began
 
@@ -70,7 +68,7 @@ class User:
         rng, frames, delays = np.random.default_rng(0), [], []
         for label in [OBJECT, BACKGROUND] * (STROKES // 2):
             core = cv2.erode((case.truth == label).astype(np.uint8), np.ones((15, 15), np.uint8))
-            scale = self.window.editor.painter.shape[0] / len(core)
+            scale = self.editor.document.shape[0] / len(core)
             times, delay = self.stroke(label, *rng.choice(np.argwhere(core)) * scale)
             frames += times
             delays.append(delay)
@@ -79,18 +77,17 @@ class User:
 
 @contextmanager
 def opened(painter: Painter) -> Iterator[User]:
-    with tempfile.TemporaryDirectory() as folder, pyplot.rc_context({"toolbar": "None"}):
-        figure = pyplot.figure(figsize=launch.INCHES, dpi=DPI)
-        photo, files = Path("photo"), Files.named(Path(folder), "photo", painter._picture)
+    with tempfile.TemporaryDirectory() as folder, launch.responsive(sys.exit):
+        photo, files = Path("photo"), Files.named(Path(folder), "photo", painter.image)
         page = Page(photo, painter, files, Album((photo,), Path(folder)))
-        with launch.responsive(sys.exit):
-            user = User(Window(figure, page, overwrite=True))
-            pyplot.pause(0.2)
-            figure.canvas.flush_events()  # The window settles its size, and is drawn again.
-            figure.canvas.draw()
-            yield user
-        user.window.editor.worker.finish()
-        pyplot.close(figure)
+        user = User(Window(tk.Tk(), page, overwrite=True))
+        WINDOWS.append(user.window)
+        user.frame()  # The window settles its size, and is drawn again.
+        user.frame()
+        yield user
+        user.editor.close()
+        user.editor.worker.wait()
+        user.window.root.destroy()
 
 
 def grab_cut(image: np.ndarray, strokes: np.ndarray) -> None:
@@ -127,7 +124,7 @@ def large(cases: list[Case]) -> None:
     with opened(Painter(image, enlarged(case.given, interpolation=cv2.INTER_NEAREST))) as user:
         user.wait()
         frames, delays = user.correct(case)
-        zooms = [user.frame("scroll_event", (700, 350), step=step) for step in [1] * 8 + [-1] * 8]
+        zooms = [user.frame("<MouseWheel>", (450, 320), delta=step) for step in [1] * 8 + [-1] * 8]
         saving, _ = timed(lambda: (user.window.filing.save(), user.wait()), 1)
     times = {"a frame of the brush": frames, "stroke to overlay": delays, "a step of zoom": zooms}
     print_table(HEADER, [*(row(*pair) for pair in times.items()), row("saving", [saving])])
@@ -136,14 +133,12 @@ def large(cases: list[Case]) -> None:
 def compiling(cases: list[Case]) -> None:
     began = time.perf_counter()
     with opened(Painter(cases[0].image, cases[0].given)) as user:
-        frames = [user.frame("button_press_event", (700, 350), button=1)]
-        while user.window.editor.worker.busy:
+        frames = [user.frame("<ButtonPress-1>", (450, 320))]
+        while user.editor.worker.jobs:
             due = time.perf_counter() + 1 / 60  # A stall counts even if it falls between frames.
             time.sleep(1 / 60)
             angle = len(frames) / 30
-            user.frame(
-                "motion_notify_event", (700 + 200 * np.cos(angle), 350 + 200 * np.sin(angle))
-            )
+            user.frame("<Motion>", (450 + 200 * np.cos(angle), 320 + 200 * np.sin(angle)))
             frames.append(time.perf_counter() - due)
     print_table(HEADER, [row("a frame of the brush, while compiling", frames)])
     print(f"The longest took {1000 * max(frames):.0f} ms.")

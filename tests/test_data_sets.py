@@ -21,8 +21,9 @@ from commands import BALL, DISC, in_folder, noisy, rough, run, strokes_for, succ
 from gridcrf._atomic import atomic_write
 from gridcrf.io import Picture, read_image, read_mask, write_image
 from gridcrf.io._names import IMAGE_SUFFIXES
+from gridcrf.support import for_screen
 from gridcrf_apps import Painter, before_and_after
-from gridcrf_apps._plots.screen import for_screen, telling_page
+from gridcrf_apps._plots.screen import telling_page
 from pictures import overlap
 
 TRUTH = np.roll(DISC, (5, 9), (0, 1))

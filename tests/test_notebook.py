@@ -1,89 +1,21 @@
-"""Results as pictures, the widget without a browser, and the example notebooks."""
+"""The widget without a browser, and the example notebooks."""
 
 import io
 import json
-import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import gridcrf
-from gridcrf.io import PALETTE
-from gridcrf_apps import Painter, compare
+from gridcrf_apps import Painter, compare, sample_path
 from manual import ROOT
 
 
 def decoded(png):
     return np.asarray(Image.open(io.BytesIO(png), formats=["PNG"]))
-
-
-def shown_restoration(image, std=None):
-    found = gridcrf.Restoration(image=image, std=std, noise="", sigma=1, gain=None, rate=None)
-    return decoded(found._repr_png_())
-
-
-@pytest.fixture
-def photo():
-    return np.random.default_rng(0).integers(256, size=(256, 300, 3), dtype=np.uint8)
-
-
-def test_a_restoration_shows_its_image_and_its_uncertainty(photo):
-    np.testing.assert_array_equal(shown_restoration(photo), photo)
-    std = np.ones(photo.shape, np.float32)
-    std[:100] = 5
-    shown = shown_restoration(photo, std)
-    np.testing.assert_array_equal(shown[:, :300], photo)
-    assert shown[[0, -1], -1, 0].tolist() == [255, 51]
-
-
-@pytest.mark.parametrize("axis", [0, 1, 2])
-@pytest.mark.parametrize("has_colour", [False, True])
-def test_a_volume_shows_its_middle_plane(photo, axis, has_colour):
-    plane = photo if has_colour else photo[..., 0]
-    volume = np.stack([plane if z == 3 else 0 * plane for z in range(7)], axis)
-    np.testing.assert_array_equal(shown_restoration(volume)[..., 0], photo[..., 0])
-
-
-@pytest.mark.parametrize(
-    ("values", "greys"),
-    [
-        (np.uint16([1000, 1001, 1005]), [0, 51, 255]),
-        (np.float32([-1e-9, np.nan, 1e-9]), [0, 0, 255]),
-        (np.array([True, False, True]), [255, 0, 255]),
-        (np.float32([7, 7, 7]), [0, 0, 0]),
-        (np.float32([np.nan] * 3), [0, 0, 0]),
-    ],
-)
-def test_any_depth_is_stretched(values, greys):
-    assert shown_restoration(values[None])[0, [0, 128, -1], 0].tolist() == greys
-
-
-def test_a_large_picture_is_shown_small():
-    assert shown_restoration(np.broadcast_to(np.uint8(0), (3, 20_000))).shape == (1, 640, 3)
-
-
-@pytest.mark.parametrize("depth", [(), (3,)])
-def test_a_segmentation_has_the_colours_of_a_mask_file(depth):
-    classes = np.array([*range(10), -5, 70_000])
-    labels = np.broadcast_to(np.repeat(classes, 25), (*depth, 256, 300))
-    probabilities = np.float32(labels[..., None] == classes)
-    probabilities[..., :100, :, :] = 1 / 12
-    shown = decoded(gridcrf.Segmentation(labels, classes, probabilities)._repr_png_())
-    np.testing.assert_array_equal(shown[0, :250:25], PALETTE[:10])
-    assert len(np.unique(shown[0, :300], axis=0)) == 12
-    assert shown[[0, -1], -1, 0].tolist() == [255, 0]
-
-
-def test_the_library_shows_results_without_matplotlib_or_the_apps():
-    script = """
-import sys, numpy as np, gridcrf
-gridcrf.Restoration
-gridcrf.Segmentation(np.ones((2, 2), int), np.ones(1, int), np.ones((2, 2, 1)))._repr_png_()
-sys.exit(" ".join({"matplotlib", "gridcrf_apps"} & set(sys.modules)) or 0)
-"""
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_a_comparison_shows_its_figure():
@@ -100,48 +32,82 @@ def painter():
     return Painter(image)
 
 
-def send(widget, **command):
-    """As the browser would. Returns the state that it would get back."""
-    widget._handle_custom_msg(command | {"id": "latest"}, [])
-    return widget.get_state()
+def send(widget, view="overlay", **command):
+    """As the browser would, and again once the solving is over. Returns the last frame."""
+    frames, request = [], {"id": "", "view": view, "viewport": [40, 60, 0, 0, 1]}
+    widget.send = lambda _content, buffers: frames.extend(buffers)
+    for message in request | command, request, request:
+        widget._handle_custom_msg(message, [])
+        widget._editor.worker.wait()
+    return decoded(frames[-1])
+
+
+def status(widget):
+    return widget.get_state()["_state"]["statuses"]["overlay"]
 
 
 def test_the_widget_hands_commands_to_its_painter(painter):
     pytest.importorskip("anywidget")
     widget = painter.widget()
     send(widget, do="paint", points=[[5, 10], [35, 10]], label=1, radius=2)
-    state = send(widget, do="paint", points=[[5, 50], [35, 50]], label=2, radius=2)
-    assert (state["_answered"], state["_error"]) == ("latest", "")
+    frame = send(widget, do="paint", points=[[5, 50], [35, 50]], label=2, radius=2)
     np.testing.assert_array_equal(widget.mask, np.tile(np.repeat([1, 2], 30), (40, 1)))
-    np.testing.assert_array_equal(decoded(state["_picture"]), painter.picture())
-    state = send(widget, do="show", view="cutout")
-    np.testing.assert_array_equal(decoded(state["_picture"]), painter.picture("cutout"))
+    np.testing.assert_array_equal(frame, painter.picture())
+    np.testing.assert_array_equal(send(widget, "cutout"), painter.picture("cutout"))
+    assert send(widget, "photo", do="contrast", contrast=5).mean() > painter.pixels.mean() + 30
 
     send(widget, do="erase", points=[[0, 10], [39, 10]], radius=5)
     assert painter.classes == (2,)
     for command, classes in ("undo", (1, 2)), ("redo", (2,)), ("clear", ()):
         send(widget, do=command)
         assert painter.classes == classes
+    assert status(widget) == ("Paint a stroke on the object.", False)
 
 
-def test_the_widget_shows_an_error_until_the_next_command(painter):
+def test_the_widget_shows_an_error_until_the_next_change(painter):
     pytest.importorskip("anywidget")
     widget = painter.widget()
-    state = send(widget, do="paint", points=[[5, 5]], label=0, radius=2)
-    assert "label must" in state["_error"] and state["_answered"] == "latest"
-    assert "no command 'save'" in send(widget, do="save")["_error"]
-    assert send(widget, do="undo")["_error"] == ""
+    send(widget, do="save")
+    assert status(widget) == ("the widget has no command 'save'", True)
+    send(widget, do="paint", points=[[5, 5]], label=1, radius=2)
+    assert not status(widget).is_error
 
 
-def test_a_class_painted_from_python_gets_a_button(painter):
+def test_all_widgets_follow_their_painter(painter):
     pytest.importorskip("anywidget")
-    widget = painter.widget(["<b>cell</b>"])
-    painter.paint([(5, 5)], 7)
-    widget.refresh()
-    assert widget.get_state()["_classes"] == [
+    one, other = painter.widget(), painter.widget(["<b>cell</b>"])
+    revision = other.get_state()["_state"]["revision"]
+    frame = send(one, do="paint", points=[[5, 5]], label=1, radius=2)
+    assert other.get_state()["_state"]["revision"] > revision
+    np.testing.assert_array_equal(send(other), frame)
+    painter.paint([(5, 50)], 7)
+    assert other.get_state()["_state"]["classes"] == [
         {"label": 1, "name": "<b>cell</b>", "colour": "#e69f00"},
         {"label": 7, "name": "class 7", "colour": "#d55e00"},
     ]
+
+
+def test_a_cell_that_runs_again_keeps_its_strokes(painter, monkeypatch, tmp_path):
+    pytest.importorskip("anywidget")
+
+    def run(*arguments, cell=str(tmp_path)):
+        running = cell, str(time.monotonic_ns())
+        monkeypatch.setattr("gridcrf_apps._gui.notebook.reruns._running_cell", lambda: running)
+        return Painter(*arguments).widget().painter
+
+    image = painter.pixels
+    run(image).paint((5, 5), 1)
+    assert not run(image, cell="another").classes and not run(image[::-1]).classes
+    assert run(image).classes == (1,)
+    again = run(image)
+    assert again.classes == (1,) and again.unsaved
+    # Other strokes in the cell's code come after unsaved work, and before saved work.
+    given = 2 * np.eye(40, 60, dtype=int)
+    again = run(image, given)
+    assert again.classes == (1,) and again.undo() and again.classes == (2,)
+    again.paint((5, 5), 3)
+    again.save(strokes=tmp_path / "strokes.png")
+    assert run(image, 2 * given).classes == (4,)
 
 
 @pytest.mark.parametrize("names", ["cell", [], [1, 2], 3, ["a"] * 256])
@@ -175,3 +141,16 @@ def test_the_examples_run_and_show_pictures(name, results, tmp_path, monkeypatch
             kinds |= set(DisplayFormatter().format(eval(value, names))[0])
     assert "image/png" in kinds
     assert all((tmp_path / result).stat().st_size for result in results)
+
+
+def test_running_the_example_again_goes_on_from_its_saved_strokes(tmp_path, monkeypatch):
+    pytest.importorskip("anywidget")
+    monkeypatch.chdir(tmp_path)
+    painter = Painter(sample_path("coffee.png"))
+    painter.paint([(130, 240), (150, 290)], 1)
+    painter.save(strokes="strokes.png", mask="mask.png")
+    before = {name: (tmp_path / name).read_bytes() for name in ("strokes.png", "mask.png")}
+    notebook = json.loads((ROOT / "examples" / "segment.ipynb").read_text(encoding="utf-8"))
+    cells = [cell["source"] for cell in notebook["cells"] if cell["cell_type"] == "code"]
+    exec("\n".join(map("".join, cells)), {})
+    assert {name: (tmp_path / name).read_bytes() for name in before} == before

@@ -1,23 +1,22 @@
 """`Painter`, and `gridcrf segment` without its window."""
 
 import io
+import json
 import os
 import subprocess
 import sys
-from concurrent.futures import CancelledError
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
 import gridcrf
 from disc import disc_photo
 from gridcrf.io import read_mask
-from gridcrf.solvers._registry import SOLVERS
 from gridcrf_apps import Painter, sample_path
-from gridcrf_apps._gui.painter.cancelling import cancellable
 from gridcrf_apps.cli import main
-from gridcrf_apps.cli._options import SOLVER_NAMES
 
 
 @pytest.fixture
@@ -30,7 +29,7 @@ def painter():
 
 def test_strokes_give_what_segment_gives(painter):
     image, disc = disc_photo()
-    expected = gridcrf.segment(image, painter.scribbles).labels
+    expected = gridcrf.segment(image, painter.scribbles, order=painter.order).labels
     np.testing.assert_array_equal(painter.preview().labels, expected)
     np.testing.assert_array_equal(painter.segment().labels, expected)
     assert np.mean((expected == 1) != disc) < 0.01
@@ -60,7 +59,7 @@ def test_a_dot_of_one_pixel_and_strokes_off_the_image():
 
 def test_undo_and_redo_retrace_any_history():
     rng, painter = np.random.default_rng(0), Painter(np.zeros((20, 30)))
-    states = [(painter.scribbles, painter.box)]
+    states = [(painter.scribbles, painter.box, painter.order)]
     for step in range(40):
         points = rng.uniform(0, 20, (3, 2))
         if step % 10 == 9:
@@ -72,12 +71,12 @@ def test_undo_and_redo_retrace_any_history():
         else:
             painter.erase(points)
         if painter.scribbles is not states[-1][0] or painter.box != states[-1][1]:
-            states.append((painter.scribbles, painter.box))
+            states.append((painter.scribbles, painter.box, painter.order))
     assert len(states) > 30
     for move, expected in (painter.undo, states[-2::-1]), (painter.redo, states[1:]):
         for state in expected:
             assert move()
-            np.testing.assert_equal((painter.scribbles, painter.box), state)
+            np.testing.assert_equal((painter.scribbles, painter.box, painter.order), state)
         assert not move()
     painter.undo()
     painter.paint((5, 5), 9)
@@ -143,23 +142,136 @@ def test_the_mode_can_be_changed(painter):
         painter.preview()
 
 
-@pytest.mark.parametrize("name", SOLVER_NAMES)
-def test_a_cancellable_solver_counts_as_the_one_that_it_wraps(name):
-    wrapped = cancellable(name, bool)
-    assert SOLVERS[name]() == wrapped == cancellable(name, lambda: True)
-    assert sum(wrapped == solver() for solver in SOLVERS.values()) == 1
-
-
 def test_settings_take_effect_and_a_preview_can_be_cancelled(painter):
     usual = painter.preview()
     assert painter.preview() is usual
     painter.strength = 3
+    with pytest.raises(ZeroDivisionError):
+        painter.preview(progress=lambda done, total: 1 / 0)
     assert painter.preview().energy != usual.energy
-    painter.solver = "icm"
-    with pytest.raises(CancelledError):
-        painter.preview(cancelled=lambda: True)
-    found = painter.preview(cancelled=lambda: False)
-    np.testing.assert_array_equal(found.labels, painter.segment().labels)
+    painter.segment().labels[:] = 0  # The caller's own copy.
+    np.testing.assert_array_equal(painter.preview().labels, painter.segment().labels)
+
+
+@pytest.fixture
+def cup():
+    """A real photo with corrections, whose order matters."""
+    painter = Painter(np.asarray(Image.open(sample_path("coffee.png")))[::3, ::3], strength=2)
+    painter.paint([(22, 78), (41, 94), (25, 116)], 1, radius=2)
+    painter.paint([(11, 11), (70, 14), (122, 33)], 2, radius=2)
+    painter.paint([(41, 47), (78, 35), (116, 70), (114, 125)], 1, radius=2)
+    painter.paint([(11, 155), (70, 186), (122, 166)], 2, radius=2)
+    painter.paint([(80, 83), (86, 122)], 3, radius=2)
+    painter.erase([(70, 14)], radius=5)
+    return painter
+
+
+def test_undo_gives_back_exactly_the_mask_before(cup):
+    before = cup.segment()
+    cup.paint([(33, 4), (30, 22)], 1, radius=2)  # It crosses a stroke of class 2.
+    assert (cup.segment().labels != before.labels).any()
+    cup.undo()
+    np.testing.assert_array_equal(cup.segment().probabilities, before.probabilities)
+
+
+@pytest.mark.parametrize("name", ["strokes.png", "strokes.tif"])
+def test_saved_strokes_are_a_label_image_that_gives_the_same_mask(cup, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(cup.pixels).save("photo.png")
+    cup.keep, cup.solver = [1, 3], "mean-field"
+    assert cup.save(strokes=name) == []
+    seen = cup.segment().labels
+    assert (Painter("photo.png", cup.scribbles).segment().labels != seen).any()
+    with Image.open(name) as plain:
+        np.testing.assert_array_equal(plain, cup.scribbles)
+
+    again = Painter("photo.png", name)
+    assert (again.strength, again.solver, again.keep) == (2, "mean-field", {1, 3})
+    np.testing.assert_array_equal(again.segment().labels, seen)
+    assert main(["segment", "photo.png", "--scribbles", name]) == 0
+    np.testing.assert_array_equal(read_mask(Path("photo_mask.png")).labels, seen)
+
+    weaker = Painter("photo.png", name, strength=0).segment().labels
+    assert main(["segment", "photo.png", "--scribbles", name, "--strength=0", "-o", "0.png"]) == 0
+    np.testing.assert_array_equal(read_mask(Path("0.png")).labels, weaker)
+    assert (weaker != seen).any()
+
+
+def test_strokes_from_before_the_order_was_saved_keep_their_box():
+    painter = Painter(disc_photo()[0], Path(__file__).parent / "fixtures/strokes/exif_box.png")
+    assert painter.box == (8, 15, 52, 65) and not painter.order.any()
+    assert np.bincount(painter.scribbles.ravel()).tolist() == [4694, 63, 43]
+
+
+def rewritten(path, change):
+    """As an editor would that keeps text chunks. `change` gets the image and the metadata."""
+    with Image.open(path) as image:
+        image.load()
+    contents, text = json.loads(image.text["gridcrf"]), PngInfo()
+    change(image, contents)
+    text.add_text("gridcrf", json.dumps(contents))
+    image.save(path, pnginfo=text)
+    return path
+
+
+def test_strokes_that_another_program_added_come_first(painter, tmp_path):
+    painter.save(strokes=tmp_path / "s.png")
+    painter.load(rewritten(tmp_path / "s.png", lambda image, _: image.putpixel((70, 50), 3)))
+    assert painter.scribbles[50, 70] == 3
+    assert painter.order[[50, 30, 4], [70, 40, 40]].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [{"gridcrf": 2}, {"order": [1, 10**9]}, {"order": [-1]}, {"settings": {"a": 1}}, {"box": [1]}],
+)
+def test_damaged_metadata_is_named(painter, tmp_path, damage):
+    painter.save(strokes=tmp_path / "s.png")
+    with pytest.raises(ValueError, match=r"s\.png: cannot read the order"):
+        painter.load(rewritten(tmp_path / "s.png", lambda _, contents: contents.update(damage)))
+
+
+def test_a_file_of_strokes_names_no_network_of_the_user(painter, tmp_path):
+    painter.assist = "private/folder"
+    (note,) = painter.save(strokes=tmp_path / "s.png")
+    assert "assist" in note and b"private" not in (tmp_path / "s.png").read_bytes()
+
+
+def test_a_saved_model_keeps_the_strength(tmp_path):
+    rng = np.random.default_rng(0)
+    truth = disc_photo()[1]
+    image = rng.normal(100 + 30 * truth, 25).clip(0, 255).astype(np.uint8)
+    strokes = np.where(np.arange(60)[:, None] % 15 == 0, 2 - truth, 0)
+    painter = Painter(image, strokes, strength=0, scope="everywhere")
+    painter.save(model=tmp_path / "model.npz")
+    later = gridcrf.load(tmp_path / "model.npz").predict(image)
+    assert np.mean((later != painter.segment().labels)[strokes == 0]) < 0.005
+
+
+def test_rgba_arrays_and_palette_images_keep_their_colours(tmp_path):
+    photo = disc_photo()[0]
+    rgba = np.dstack([photo, np.full((60, 80), 255, np.uint8)])
+    np.testing.assert_array_equal(Painter(rgba).picture(), photo)
+    indexed = Image.fromarray(photo).quantize(16)
+    indexed.save(tmp_path / "indexed.png")
+    for image in indexed, tmp_path / "indexed.png":
+        np.testing.assert_array_equal(Painter(image).picture(), indexed.convert("RGB"))
+    rgba[..., 3] = photo[..., 0]  # A fourth measurement.
+    assert Painter(rgba).pixels.shape == (60, 80, 4)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_a_dark_picture_with_saturated_pixels_is_visible(dtype):
+    dark = (disc_photo()[0][..., 0] // 10).astype(dtype)
+    dark[0, :10] = np.iinfo(dtype).max
+    shown = Painter(dark).picture().astype(int)
+    assert shown[30, 40, 0] - shown[50, 10, 0] > 150
+
+
+def test_errors_speak_of_what_the_user_did(painter):
+    painter.clear()
+    with pytest.raises(ValueError, match=r"^nothing is painted yet"):
+        painter.segment()
 
 
 def test_a_large_image_has_a_small_preview_in_which_thin_strokes_show():
@@ -259,14 +371,15 @@ def test_failures_are_explained(tmp_path, monkeypatch, capsys, flags, code, caus
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a display")
 def test_with_no_display_the_command_points_to_scribbles(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "gridcrf_apps", "segment"],
         cwd=tmp_path,
-        env=os.environ | {"MPLBACKEND": "agg"},
+        env=os.environ | {"DISPLAY": ""},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 1
-    assert "no display" in done.stderr and "--scribbles" in done.stderr
+    assert "cannot open the window" in done.stderr and "--scribbles" in done.stderr
     assert len(done.stderr.splitlines()) == 1

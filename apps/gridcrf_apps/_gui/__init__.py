@@ -1,1 +1,4 @@
-"""The front ends for painting: a window, a notebook widget and a napari plugin."""
+"""The front ends: a Tk window, a notebook widget and a napari plugin.
+
+`painter/` holds all that they share, and imports no GUI toolkit. `api.py` has the public `Painter`.
+"""

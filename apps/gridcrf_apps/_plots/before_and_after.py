@@ -1,15 +1,19 @@
 """The figure of ``gridcrf denoise --figure``."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from gridcrf.io._depth import Pixels
+from gridcrf.support import contrast_limits, for_screen
 from gridcrf_apps._measure.quality import image_quality
 from gridcrf_apps._plots.figure import Figure
-from gridcrf_apps._plots.screen import Limits, contrast_limits, for_screen
 from gridcrf_apps._terminal import printable
+
+Pixels = NDArray[Any]
+Limits = list[tuple[float, float]]  # Black and white, for each channel.
 
 _PANEL_INCHES = 4.0
 _PANEL_PIXELS = 1200

@@ -14,9 +14,9 @@ from gridcrf.io import read_missing
 from gridcrf.io._depth import Pixels
 from gridcrf.io._nodata import hiding, measured
 from gridcrf.io._options import Reading
-from gridcrf.support import atomic_write
+from gridcrf.support import atomic_write, contrast_limits
 from gridcrf_apps._plots.before_and_after import show
-from gridcrf_apps._plots.screen import contrast_limits, page_name, telling_page
+from gridcrf_apps._plots.screen import page_name, telling_page
 from gridcrf_apps._terminal import printable, report
 from gridcrf_apps.cli._denoising import gaps_of
 from gridcrf_apps.cli._inputs import open_pictures

@@ -10,7 +10,8 @@ import gridcrf
 from gridcrf.io import Mask, Picture, read_mask
 from gridcrf.io._depth import Pixels
 from gridcrf.io._nodata import measured
-from gridcrf_apps._gui.painter.stroke_files import read_marks
+from gridcrf_apps._gui.painter.settings import Settings
+from gridcrf_apps._gui.painter.stroke_files import read_saved_strokes
 from gridcrf_apps._terminal import by_frame, naming, note, report
 from gridcrf_apps.cli._labelling import Labelling
 
@@ -20,15 +21,22 @@ def segment_picture(
     scribbles: Path | None,
     box: Sequence[int] | None,
     unknown: str | None,
-    settings: Mapping[str, Any],
+    flags: Mapping[str, Any],
     save_model: Path | None = None,
 ) -> tuple[Labelling, int]:
     """The result, and the class that a cut-out keeps by default."""
+    settings, order = Settings().overridden(**flags), None
     if scribbles is None:
-        found = _segment(image, None, box, settings)
+        found = _segment(image, None, None, box, settings)
         return Labelling.of_frames(image, found, {}), 1
     if unknown is None:
-        mask, box = read_marks(scribbles, image)
+        saved = read_saved_strokes(scribbles, image)
+        mask, order, box = (
+            Mask(saved.marks.scribbles, saved.colours),
+            saved.marks.order,
+            saved.marks.box,
+        )
+        settings = (saved.settings or settings).overridden(**flags)
         _warn_of_sheet(scribbles, mask)
         strokes, classes = mask.labels, None
     else:
@@ -37,16 +45,22 @@ def segment_picture(
         if save_model and classes[1:].tolist() == [0]:
             raise ValueError(f"{scribbles} marks only class 0; --save-model needs another too")
     with naming(scribbles=scribbles):
-        result = Labelling.of_frames(image, _segment(image, strokes, box, settings), mask.colours)
+        result = Labelling.of_frames(
+            image, _segment(image, strokes, order, box, settings), mask.colours
+        )
     if save_model:
-        _save_model(save_model, image, strokes, classes, mask.colours)
+        _save_model(save_model, image, strokes, classes, mask.colours, settings)
     if classes is not None:
         result = result._replace(labels=classes[result.labels], classes=classes[result.classes])
     return result, int(min(set(result.classes.tolist()) - {0}, default=0))
 
 
 def _segment(
-    image: Picture, strokes: Pixels | None, box: Sequence[int] | None, settings: Mapping[str, Any]
+    image: Picture,
+    strokes: Pixels | None,
+    order: Pixels | None,
+    box: Sequence[int] | None,
+    settings: Settings,
 ) -> list["gridcrf.Segmentation"]:
     frames, void = image.frames(), image.void()
     marks: Any = [None] * len(frames)
@@ -63,21 +77,38 @@ def _segment(
             )
 
     def solve(at: int, progress: object) -> "gridcrf.Segmentation":
+        # Only a file of one frame has an order, and it serves all the frames.
+        ordered = order if order is not None and order.any() else None
         return gridcrf.segment(
-            measured(frames[at]), marks[at], box=box, spacing=image.voxel, **settings
+            measured(frames[at]),
+            marks[at],
+            box=box,
+            order=ordered,
+            spacing=image.voxel,
+            **settings._asdict(),
         )
 
     return by_frame("Segmenting", solve, range(len(frames)))
 
 
 def _save_model(
-    path: Path, image: Picture, strokes: Pixels, classes: Pixels | None, colours: Mapping[int, Any]
+    path: Path,
+    image: Picture,
+    strokes: Pixels,
+    classes: Pixels | None,
+    colours: Mapping[int, Any],
+    settings: Settings,
 ) -> None:
     """From the strokes of the first frame."""
     frame = image.frames()[0]
     scene = gridcrf.Scene(measured(frame), scope="everywhere", spacing=frame.voxel)
     marks, void = strokes.reshape(-1, *frame.grid)[0], frame.void()
-    model = scene.segmenter(marks if void is None else np.where(void, 0, marks))
+    model = scene.segmenter(
+        marks if void is None else np.where(void, 0, marks),
+        settings.solver,
+        strength=settings.strength,
+        seed=settings.seed,
+    )
     if classes is not None:
         model.classes_ = classes[model.classes_]
     model.class_colours_ = dict(colours)

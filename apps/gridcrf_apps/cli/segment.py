@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from gridcrf.io._names import CUTOUT_SUFFIXES, MASK_SUFFIXES, is_folder, stem_of
 from gridcrf.io._options import Reading
@@ -145,21 +146,30 @@ def segment(
         raise click.UsageError(
             "the window shows one picture: for a stack, pass --scribbles, or paint in napari"
         )
-    settings["scope"] = "everywhere" if everywhere else "object"
+    # Only the flags that were given replace the settings in a file of strokes.
+    source, default = click.get_current_context().get_parameter_source, ParameterSource.DEFAULT
+    settings = {name: value for name, value in settings.items() if source(name) != default}
+    settings["scope"] = "everywhere" if everywhere else None
     image = image or sample_path("coffee.png")
     if is_folder(image) and (scribbles or box or cutout or save_model):
         raise click.UsageError(
             f"{image} is a folder: --scribbles, --box, --cutout and --save-model are for one image"
         )
     if window:
-        from gridcrf_apps._gui.window import launch
+        from gridcrf_apps._gui.window.launch import open_window
 
-        if is_folder(image):
-            page = launch.folder_page(image, output, settings)
-        else:
-            page = launch.photo_page(image, scribbles, box, output, cutout, save_model, settings)
-        page.painter.keep = keep
-        launch.open_window(page, overwrite, soft=not hard)
+        open_window(
+            image,
+            scribbles=scribbles,
+            box=box,
+            output=output,
+            cutout=cutout,
+            model=save_model,
+            keep=keep,
+            settings=settings,
+            overwrite=overwrite,
+            soft=not hard,
+        )
         return
 
     mask = output or Path(f"{stem_of(image)}_mask{mask_suffix(image, '.png')}")

@@ -1,245 +1,251 @@
-// The browser's half of the widget. It draws each stroke at once, sends it to the kernel, and
-// keeps drawing it until a picture comes back that includes it.
+// The browser's half of the widget: its controls, its keys and its status line.
 
 const MARKUP = `
   <div class="gridcrf-bar" data-part="classes" role="group" aria-label="Class"></div>
   <div class="gridcrf-bar">
-    <label>Brush <input data-part="brush" type="range" min="1" max="40" value="5"></label>
-    <button data-do="undo">Undo</button>
-    <button data-do="redo">Redo</button>
+    <label>Brush <input data-part="brush" type="range" min="1" max="80" value="10"></label>
+    <output data-part="size"></output>
+    <button data-do="undo" title="Ctrl+Z">Undo</button>
+    <button data-do="redo" title="Ctrl+Y">Redo</button>
     <button data-do="clear">Clear</button>
+    <button data-part="download">Download strokes</button>
+  </div>
+  <div class="gridcrf-bar">
+    <select data-part="view" aria-label="View"></select>
+    <label>Contrast <input data-part="contrast" type="range" min="0"></label>
     <button data-zoom="0.5" aria-label="Zoom out">&minus;</button>
-    <button data-zoom="2" aria-label="Zoom in">+</button>
+    <button data-zoom="2" aria-label="Zoom in" title="Or pinch, or use Ctrl and the wheel">+</button>
     <button data-zoom="0">Fit</button>
-    <select data-part="view" aria-label="View">
-      <option value="overlay">Overlay</option>
-      <option value="uncertainty">Uncertainty</option>
-      <option value="cutout">Cut-out</option>
-      <option value="photo">Photo</option>
-    </select>
+    <output data-part="zoom"></output>
   </div>
   <canvas data-part="canvas" aria-label="The picture to paint on"></canvas>
-  <div data-part="status" role="status"></div>`;
-const HINT = "Drag to paint. Pinch or Ctrl+wheel to zoom. Pan with two fingers or the right button.";
+  <div class="gridcrf-bar">
+    <button data-do="cancel" title="Esc">Cancel</button>
+    <span data-part="status" role="status"></span>
+  </div>
+  <style data-part="style"></style>`;
 const ERASER = { label: 0, name: "Eraser", colour: "#ffffff" };
-const PEN_ERASER_BUTTON = 5;
-const MOST_WIDTH = 720;
-const MOST_HEIGHT = 540;
-const MOST_PIXEL_SIZE = 64;
+const PAN = { label: null, name: "Pan" };
+const PATIENCE_MS = 300; // Shorter waits go unmentioned, or the status line would flicker.
+const SILENT =
+  "The kernel does not answer: it is busy with a cell, or it is gone. " +
+  "If it was restarted, download your strokes before you run this cell again.";
+const NOT_RUN = "This cell was not run again, so your strokes stay. Click the next cell to go on.";
 
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+class PainterView {
+  notice = null; // A message of the browser's own, until the next command.
+  isSlow = false;
 
-/** A canvas that shows part of the image. In the image, pixel (i, j) covers (i, j) to (i+1, j+1). */
-class Stage {
-  constructor(canvas, [height, width]) {
-    Object.assign(this, { canvas, height, width, zoom: 1, top: 0, left: 0, picture: null });
-    this.fit = Math.min(MOST_WIDTH / width, MOST_HEIGHT / height);
-    canvas.style.width = `${Math.max(width * this.fit, 1)}px`;
-    canvas.width = Math.ceil(width * this.fit * devicePixelRatio);
-    canvas.height = Math.ceil(height * this.fit * devicePixelRatio);
-  }
-
-  /** Screen pixels for each of the image's. A narrow page shrinks the canvas. */
-  get scale() {
-    return (this.zoom * this.canvas.getBoundingClientRect().width) / this.width;
-  }
-
-  toImage({ clientX, clientY }) {
-    const box = this.canvas.getBoundingClientRect();
-    return [
-      this.top + (((clientY - box.top) / box.height) * this.height) / this.zoom,
-      this.left + (((clientX - box.left) / box.width) * this.width) / this.zoom,
-    ];
-  }
-
-  /** Zoom by `factor`, and carry what lay under the screen's point `from` to the point `to`. */
-  move(factor, from, to = from) {
-    const [row, column] = this.toImage(from);
-    this.zoom = clamp(this.zoom * factor, 1, Math.max(MOST_PIXEL_SIZE / this.fit, 1));
-    const [rowNow, columnNow] = this.toImage(to);
-    const hidden = 1 - 1 / this.zoom;
-    this.top = clamp(this.top + row - rowNow, 0, this.height * hidden);
-    this.left = clamp(this.left + column - columnNow, 0, this.width * hidden);
-  }
-
-  zoomOnMiddle(factor) {
-    const { x, y, width, height } = this.canvas.getBoundingClientRect();
-    this.move(factor, { clientX: x + width / 2, clientY: y + height / 2 });
-  }
-
-  draw(strokes) {
-    const pen = this.canvas.getContext("2d");
-    const across = (this.zoom * this.canvas.width) / this.width;
-    const down = (this.zoom * this.canvas.height) / this.height;
-    pen.setTransform(across, 0, 0, down, -this.left * across, -this.top * down);
-    if (this.picture) {
-      pen.imageSmoothingEnabled = across * this.width < 4 * this.picture.width;
-      pen.drawImage(this.picture, 0, 0, this.width, this.height);
-    }
-    pen.lineCap = pen.lineJoin = "round";
-    for (const { points, radius, colour } of strokes) {
-      Object.assign(pen, { strokeStyle: colour, lineWidth: 2 * radius });
-      pen.beginPath();
-      for (const [row, column] of [points[0], ...points]) pen.lineTo(column, row);
-      pen.stroke();
-    }
-  }
-}
-
-/** Turns a mouse, a pen or fingers into strokes, and into moves of the stage. */
-class Gestures {
-  pointers = new Map();
-  stroke = null;
-
-  constructor(stage, { newStroke, onStroke, onChange }) {
-    Object.assign(this, { stage, newStroke, onStroke });
-    const listen = (type, handle) =>
-      stage.canvas.addEventListener(type, (event) => handle.call(this, event) && onChange(), {
-        passive: false,
-      });
-    listen("pointerdown", this.press);
-    listen("pointermove", this.drag);
-    listen("pointerup", this.release);
-    listen("pointercancel", this.release);
-    listen("wheel", this.turnWheel);
-    listen("contextmenu", (event) => {
-      event.preventDefault();
-      event.stopPropagation(); // JupyterLab has a menu of its own.
+  constructor(model, el) {
+    Object.assign(this, { model, el, constants: model.get("_constants") });
+    el.classList.add("gridcrf-painter");
+    el.tabIndex = -1;
+    el.innerHTML = MARKUP;
+    this.part("style").textContent = `.${this.constants.still} { display: none !important; }`;
+    this.chosen = this.state.classes[0];
+    this.stage = new Stage(this.part("canvas"), this.constants);
+    this.kernel = new Kernel(model, {
+      onAnswer: ({ viewport }, picture) => {
+        this.stage.frame?.picture.close();
+        this.stage.frame = { viewport, picture };
+      },
+      onChange: () => this.update(),
     });
+    this.gestures = new Gestures(this.stage, {
+      newStroke: (erases) => this.brush(erases ? ERASER : this.chosen),
+      onStroke: (stroke) => this.paint(stroke),
+      onChange: () => this.update(),
+    });
+    this.connectControls();
+    model.on("change:_state", () => this.showState());
+    model.on("change:_overview", () => this.showOverview());
+    this.showState();
+    this.showOverview();
   }
 
-  press(event) {
-    const isPen = ({ pointerType }) => pointerType === "pen";
-    // A hand that rests beside a pen is no gesture, whichever came down first.
-    if (isPen(event)) this.pointers.clear();
-    if ([...this.pointers.values()].some(isPen)) return false;
-    event.preventDefault();
-    this.stage.canvas.setPointerCapture(event.pointerId);
-    this.pointers.set(event.pointerId, event);
-    const erases = event.button === PEN_ERASER_BUTTON;
-    const paints = this.pointers.size === 1 && (event.button === 0 || erases);
-    this.stroke = paints ? { ...this.newStroke(erases), points: [this.stage.toImage(event)] } : null;
-    return true;
+  get state() {
+    return this.model.get("_state");
   }
 
-  drag(event) {
-    if (!this.pointers.has(event.pointerId)) return false;
-    const before = this.grip();
-    this.pointers.set(event.pointerId, event);
-    if (this.stroke) {
-      const skipped = event.getCoalescedEvents?.() ?? [];
-      this.stroke.points.push(...[...skipped, event].map((each) => this.stage.toImage(each)));
-    } else {
-      const after = this.grip();
-      this.stage.move(before.span ? after.span / before.span : 1, before, after);
+  part(name) {
+    return this.el.querySelector(`[data-part=${name}]`);
+  }
+
+  connectControls() {
+    const { el, constants } = this;
+    for (const button of el.querySelectorAll("[data-do]")) {
+      button.onclick = () => this.request({ do: button.dataset.do });
     }
-    return true;
+    for (const button of el.querySelectorAll("[data-zoom]")) {
+      button.onclick = () => this.zoom(Number(button.dataset.zoom));
+    }
+    const views = Object.entries(constants.views).map(([view, name]) => new Option(name, view));
+    this.part("view").append(...views);
+    this.part("view").onchange = this.part("brush").oninput = () => this.update();
+    this.part("contrast").max = constants.contrasts.length - 1;
+    this.part("contrast").onchange = ({ target }) =>
+      this.request({ do: "contrast", contrast: constants.contrasts[target.valueAsNumber] });
+    this.part("download").onclick = () => this.download();
+    // With the focus here, the keys that follow a stroke or a click do not reach the notebook.
+    const focus = () => el.focus({ preventScroll: true });
+    this.part("canvas").addEventListener("pointerdown", focus);
+    el.addEventListener("click", (event) => event.target.closest("button") && focus());
+    // Learn of a lost kernel before a stroke is wasted on it.
+    el.onpointerenter = () => this.kernel.waiting.length || this.request();
   }
 
-  release(event) {
-    if (!this.pointers.delete(event.pointerId)) return false;
-    if (this.stroke && event.type === "pointerup") this.onStroke(this.stroke);
-    this.stroke = null;
-    return true;
+  brush({ label, colour }) {
+    const radius = this.part("brush").valueAsNumber / 2 / this.stage.zoom;
+    return label === null ? null : { label, colour, radius };
   }
 
-  /** The plain wheel is left to scroll the notebook. A trackpad's pinch comes as Ctrl+wheel. */
-  turnWheel(event) {
-    if (!event.ctrlKey && !event.metaKey) return false;
+  paint(stroke) {
+    const { label, radius } = stroke;
+    const points = stroke.points.map((point) => point.map((place) => place - 0.5));
+    this.request({ do: label ? "paint" : "erase", points, label, radius }, stroke);
+  }
+
+  zoom(factor) {
+    this.stage.zoomOnMiddle(factor);
+    this.update();
+  }
+
+  download() {
+    const png = new Blob([this.model.get("_strokes")], { type: "image/png" });
+    const href = URL.createObjectURL(png);
+    Object.assign(document.createElement("a"), { href, download: "strokes.png" }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  }
+
+  /** The notebook would take Ctrl+Z for its code, Shift+Enter for this cell, and X to cut it. */
+  typed(event) {
+    if (!this.el.contains(event.composedPath()[0])) return;
+    const [key, hasControl] = [event.key.toLowerCase(), event.ctrlKey || event.metaKey];
+    if (hasControl && !["z", "y", "enter"].includes(key)) return;
+    event.stopPropagation();
+    if (key === "enter" && (event.shiftKey || event.altKey || hasControl)) {
+      this.notice = NOT_RUN;
+    } else if (key === "z" || key === "y") {
+      this.request({ do: key === "y" || event.shiftKey ? "redo" : "undo" });
+    } else if (key === "escape") {
+      if (!this.gestures.stroke) this.request({ do: "cancel" });
+      this.gestures.stroke = null;
+    } else {
+      return;
+    }
     event.preventDefault();
-    this.stage.move(2 ** clamp(-event.deltaY / 100, -0.5, 0.5), event);
-    return true;
+    this.update();
   }
 
-  /** The middle of the pointers that are down, and how far apart they are. */
-  grip() {
-    const [a, b = a] = this.pointers.values();
-    return {
-      clientX: (a.clientX + b.clientX) / 2,
-      clientY: (a.clientY + b.clientY) / 2,
-      span: Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY),
-    };
+  /** What the next frame should show. */
+  get wanted() {
+    return { viewport: this.stage.viewport, view: this.part("view").value };
+  }
+
+  /** Ask for a frame, after any `command`. */
+  request(command = {}, stroke = null) {
+    if (command.do) this.notice = null;
+    this.asked = JSON.stringify([this.wanted, this.state.revision]);
+    this.kernel.send({ ...command, ...this.wanted }, { stroke });
+    this.draw();
+  }
+
+  /** Draw, and ask for a frame if the last one is out of date and no other is on its way. */
+  update() {
+    if (!this.stage.zoom) return; // The page has not laid the canvas out yet.
+    const isOutdated = this.asked !== JSON.stringify([this.wanted, this.state.revision]);
+    if (isOutdated && !this.kernel.waiting.length) this.request();
+    else this.draw();
+  }
+
+  draw() {
+    const { stage, gestures, kernel, state } = this;
+    const brush = gestures.hover && this.brush(this.chosen);
+    stage.draw(
+      [...kernel.waiting.map(({ stroke }) => stroke), gestures.stroke].filter(Boolean),
+      brush && { point: stage.toImage(gestures.hover), radius: brush.radius },
+    );
+    stage.canvas.style.cursor = this.chosen === PAN ? "grab" : "crosshair";
+    this.part("size").value = `${this.part("brush").value} px`;
+    this.part("zoom").value = `${Math.round(100 * stage.zoom)}%`;
+
+    const activity = !kernel.isSilent && this.isSlow && state.activity;
+    const [text, isError] = kernel.isSilent
+      ? [SILENT, true]
+      : this.notice || activity
+        ? [this.notice || activity, false]
+        : state.statuses[this.part("view").value];
+    if (this.part("status").textContent !== text) this.part("status").textContent = text;
+    this.part("status").classList.toggle("gridcrf-error", isError);
+    this.el.querySelector("[data-do=cancel]").hidden = !activity;
+    this.el.ariaBusy = Boolean(kernel.waiting.length || state.activity);
+  }
+
+  showState() {
+    const { state } = this;
+    for (const command of ["undo", "redo", "clear"]) {
+      this.el.querySelector(`[data-do=${command}]`).ariaDisabled = !state[command];
+    }
+    if (this.contrast !== state.contrast) {
+      this.contrast = state.contrast;
+      this.part("contrast").value = this.constants.contrasts.indexOf(state.contrast);
+    }
+    if (this.classes !== JSON.stringify(state.classes)) {
+      this.classes = JSON.stringify(state.classes);
+      this.showClasses();
+    }
+    if (!state.activity) {
+      clearTimeout(this.patience);
+      this.patience = this.isSlow = false;
+    }
+    if (state.activity && !this.patience) {
+      this.patience = setTimeout(() => {
+        this.isSlow = true;
+        this.update();
+      }, PATIENCE_MS);
+    }
+    this.update();
+  }
+
+  showClasses() {
+    const buttons = [...this.state.classes, ERASER, PAN].map((each) => {
+      const button = document.createElement("button");
+      button.textContent = each.name;
+      if (each.label) button.style.setProperty("--colour", each.colour);
+      button.ariaPressed = each.label === this.chosen.label;
+      button.onclick = () => {
+        this.chosen = each;
+        for (const other of buttons) other.ariaPressed = other === button;
+        this.update();
+      };
+      return button;
+    });
+    this.part("classes").replaceChildren(...buttons);
+  }
+
+  async showOverview() {
+    const jpeg = this.model.get("_overview");
+    if (!jpeg?.byteLength) return;
+    this.stage.overview = await createImageBitmap(new Blob([jpeg], { type: "image/jpeg" }));
+    this.update();
   }
 }
 
 function render({ model, el }) {
-  el.classList.add("gridcrf-painter");
-  el.innerHTML = MARKUP;
-  const part = (name) => el.querySelector(`[data-part=${name}]`);
-  const stage = new Stage(part("canvas"), model.get("_shape"));
-  let chosen = model.get("_classes")[0];
-  let waiting = []; // Commands that the picture does not include yet.
-  let decoding = Promise.resolve();
-
-  const gestures = new Gestures(stage, {
-    newStroke(erases) {
-      const { label, colour } = erases ? ERASER : chosen;
-      return { label, colour, radius: part("brush").valueAsNumber / stage.scale };
-    },
-    onStroke(stroke) {
-      const { label, radius } = stroke;
-      const points = stroke.points.map((point) => point.map((place) => place - 0.5));
-      send({ do: label ? "paint" : "erase", points, label, radius }, stroke);
-    },
-    onChange: redraw,
+  const view = new PainterView(model, el);
+  const resizing = new ResizeObserver(() => {
+    if (!el.clientWidth || view.stage.canvas.clientWidth === view.stage.size[1]) return;
+    view.stage.resize();
+    view.update();
   });
-
-  function send(command, stroke) {
-    const id = Math.random().toString(36); // Several views may share one model.
-    waiting.push({ id, stroke });
-    model.send({ ...command, id });
-    redraw();
-  }
-
-  function redraw() {
-    stage.draw([...waiting.map(({ stroke }) => stroke), gestures.stroke].filter(Boolean));
-    const error = model.get("_error");
-    const status = waiting.length ? "Solving\u2026" : error ? `Error: ${error}` : HINT;
-    if (part("status").textContent !== status) part("status").textContent = status;
-  }
-
-  function showClasses() {
-    const buttons = [...model.get("_classes"), ERASER].map((each) => {
-      const button = document.createElement("button");
-      button.textContent = each.name;
-      button.style.setProperty("--colour", each.colour);
-      button.setAttribute("aria-pressed", each.label === chosen.label);
-      button.onclick = () => {
-        chosen = each;
-        for (const other of buttons) other.setAttribute("aria-pressed", other === button);
-      };
-      return button;
-    });
-    part("classes").replaceChildren(...buttons);
-  }
-
-  function showPicture() {
-    const [png, answered] = [model.get("_picture"), model.get("_answered")];
-    part("view").value = model.get("_view");
-    decoding = decoding.then(async () => {
-      const picture = await createImageBitmap(new Blob([png], { type: "image/png" }));
-      stage.picture?.close();
-      stage.picture = picture;
-      waiting = waiting.slice(waiting.findIndex(({ id }) => id === answered) + 1);
-      redraw();
-    });
-  }
-
-  for (const button of el.querySelectorAll("[data-do]")) {
-    button.onclick = () => send({ do: button.dataset.do });
-  }
-  for (const button of el.querySelectorAll("[data-zoom]")) {
-    button.onclick = () => {
-      stage.zoomOnMiddle(Number(button.dataset.zoom));
-      redraw();
-    };
-  }
-  part("view").onchange = () => send({ do: "show", view: part("view").value });
-  model.on("change:_classes", showClasses);
-  model.on("change:_picture", showPicture);
-  model.on("change:_answered", showPicture);
-  showClasses();
-  showPicture();
+  resizing.observe(el);
+  // On the window and in the capturing phase, to come before the notebook's own shortcuts.
+  const typed = (event) => view.typed(event);
+  window.addEventListener("keydown", typed, true);
+  return () => {
+    resizing.disconnect();
+    window.removeEventListener("keydown", typed, true);
+  };
 }
 
 export default { render };

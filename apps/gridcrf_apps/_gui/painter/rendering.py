@@ -1,115 +1,198 @@
-"""Draw a photo, its segmentation and its strokes at the size of a screen.
+"""Draw an image, its segmentation and its strokes for a viewport.
 
-Every layer is resampled to the screen first, so a frame costs the same for any size of photo.
-Frames are (h, w, 4) RGBA, whose pixels can be moved as single 32-bit words.
+Every layer is resampled to the screen first, so a frame costs about the same for any size of image,
+and outlines are one screen pixel wide at any zoom. While it is drawn a frame is RGBA, whose pixels
+can be moved as single 32-bit words.
 """
 
 import math
-from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import cv2
 import numpy as np
 
+import gridcrf
 from gridcrf import Segmentation
-from gridcrf.io import PALETTE, Mask
-from gridcrf.io._depth import Pixels
-from gridcrf.io._palette import Colour
-from gridcrf_apps._plots.screen import contrast_limits, for_screen
+from gridcrf.support import ArgumentError, contrast_limits, for_screen, full_scale
+from gridcrf_apps._gui.painter.document import Document
+from gridcrf_apps._gui.painter.marks import Array, Box
+from gridcrf_apps._gui.painter.palette import colour_table
+from gridcrf_apps._gui.painter.viewport import Shape, Viewport
 
-Shape = tuple[int, int]
-Box = tuple[int, int, int, int]
 View = Literal["overlay", "uncertainty", "cutout", "photo"]
 
-MAX_CLASS = 65535
-USUAL_OPACITY = 0.4
-_DARK_WHITE = 100  # An 8-bit picture is dark if hardly any value is above this.
-_SHOWS_PIXELS = 4  # From this zoom on, pixels are drawn as squares.
-_CHECKER = 10
-_MOST_WIDENING = 32
+VIEW_NAMES: dict[View, str] = {
+    "overlay": "Overlay",
+    "uncertainty": "Uncertainty",
+    "cutout": "Cut-out",
+    "photo": "Photo",
+}
+CONTRASTS = 0, 1, 1.5, 2, 3, 5, 8, 12, 20, 40  # The steps that the front ends offer.
+BACKDROP = 40  # The grey around the image.
+
+_CLEAR = 200  # The grey behind an image's transparent pixels.
+_SQUARE_PIXELS_ZOOM = 3  # From this zoom on, pixels are drawn as squares.
+_PYRAMID_TOP = 256  # Pixels along the longer side.
+_CHEQUER_SIDE = 10
+_MAX_WIDENING = 32
 _WHITE, _DARK = (np.array([grey] * 3 + [255], np.uint8).view(np.uint32) for grey in (255, 20))
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
-class Viewport(NamedTuple):
-    """A frame of `shape`, whose corner is at (`top`, `left`) in an image of shape `extent`.
-
-    In both, pixel (i, j) covers the square from (i, j) to (i + 1, j + 1).
-    """
-
-    extent: Shape
-    shape: Shape
-    top: float
-    left: float
-    zoom: float
-
-    @classmethod
-    def whole(cls, extent: Shape, shape: Shape) -> "Viewport":
-        return cls(extent, shape, 0, 0, max(shape) / max(extent))
-
-    def to_image(self, row: float, column: float) -> tuple[float, float]:
-        return self.top + row / self.zoom, self.left + column / self.zoom
-
-    def to_frame(self, row: float, column: float) -> tuple[float, float]:
-        return (row - self.top) * self.zoom, (column - self.left) * self.zoom
-
-    def sample(self, layer: Pixels, smooth: bool = False) -> Pixels:
-        """Resample a layer that spans the image, at whatever resolution it has."""
-        down, across = (layer.shape[axis] / self.extent[axis] for axis in (0, 1))
-        row, column = self.to_image(0.5, 0.5)
-        matrix = [
-            [across / self.zoom, 0, column * across - 0.5],
-            [0, down / self.zoom, row * down - 0.5],
-        ]
-        flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_LINEAR if smooth else cv2.INTER_NEAREST)
-        return cv2.warpAffine(
-            layer, np.array(matrix), self.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
-        )
-
-
 class SoftEdge(NamedTuple):
-    """A cut-out at the preview's size: from `gridcrf.matte`, and from `gridcrf.unmix`."""
+    """The cut-out of the classes in `keep`, from `gridcrf.matte` and `gridcrf.unmix`."""
 
-    alpha: Pixels
-    colours: Pixels
-
-
-def usual_contrast(image: Pixels) -> float:
-    """1 for an image that would be hard to see as it is stored, and otherwise 0."""
-    is_dark = max(white for _, white in contrast_limits(image, stretch=True)) < _DARK_WHITE
-    return float(image.itemsize > 1 or is_dark)
+    keep: frozenset[int]
+    alpha: Array
+    colours: Array
 
 
-class Photo:
-    """An image and its halvings, so that any zoom is drawn quickly and without aliasing.
+def soft_edge(document: Document, result: Segmentation) -> SoftEdge:
+    """The edge that `Document.save` would give a cut-out, at the size of `result`."""
+    keep = document.keep
+    kept = np.isin(result.labels, list(keep))
+    pixels = _reduced(document.pixels, (kept.shape[0], kept.shape[1]))
+    alpha = gridcrf.matte(pixels, kept)
+    return SoftEdge(keep, alpha, gridcrf.unmix(pixels, alpha))
 
-    A `contrast` of 0 shows the whole range of its type, and 1 the range that it uses. Above 1, only
-    that part of the range is shown, from the dark end. None is 0 for 8 bits, and 1 for more.
+
+class Renderer:
+    """Draws a document's frames. It keeps the image as a pyramid, so that no zoom aliases.
+
+    Attributes
+    ----------
+    contrast
+        0 shows the values as they are stored, 1 stretches their range, and more brings out the
+        shadows. It starts at 1 for a picture that is dark or has more than 8 bits.
+    opacity
+        Of the overlay's tint.
     """
 
-    def __init__(self, image: Pixels, contrast: float | None = None) -> None:
-        limits = contrast_limits(image, None if contrast is None else contrast > 0)
-        self.limits = [(low, low + (high - low) / (contrast or 1)) for low, high in limits]
-        self._levels = [cv2.cvtColor(for_screen(image, self.limits), cv2.COLOR_RGB2RGBA)]
-        while min(self._levels[-1].shape[:2]) > 1:
-            height, width = self._levels[-1].shape[:2]
-            half = width // 2, height // 2
-            self._levels.append(cv2.resize(self._levels[-1], half, interpolation=cv2.INTER_AREA))
+    def __init__(self, document: Document) -> None:
+        self._document, pixels = document, document.pixels
+        self.contrast = float(contrast_limits(pixels) != contrast_limits(pixels, stretch=False))
+        self.opacity = 0.4
+        self._pyramid_contrast: float | None = None
+        self._limits: list[tuple[float, float]] = []
+        self._pyramid: list[Array] = []
 
-    def frame(self, viewport: Viewport) -> Pixels:
-        level = min(max(math.floor(0.3 - math.log2(viewport.zoom)), 0), len(self._levels) - 1)
-        return viewport.sample(self._levels[level], smooth=viewport.zoom < _SHOWS_PIXELS)
+    def frame(
+        self,
+        viewport: Viewport,
+        view: View,
+        result: Segmentation | None,
+        edge: SoftEdge | None = None,
+    ) -> Array:
+        """8-bit RGB of the viewport's shape. Without an `edge`, a cut-out's is hard."""
+        if view not in get_args(View):
+            raise ArgumentError("view", f"must be one of {', '.join(get_args(View))}, got {view!r}")
+        part, on_screen = viewport.on_image()
+        frame, marks = self._photo(part), self._document.marks
+        if result and view == "cutout":
+            frame = self._cut_out(frame, part, result, edge)
+        else:
+            if result and view == "overlay":
+                labels = part.sample(result.labels)
+                frame = _overlay(frame, labels, self._table(labels), self.opacity)
+            elif result and view == "uncertainty":
+                frame = _heat_map(frame, _sample_uncertainty(result, part))
+            strokes = _sample_strokes(marks.scribbles, part)
+            _draw_strokes(frame, strokes, self._table(strokes))
+            if marks.box:
+                _draw_box(frame, part, marks.box)
+        screen = np.full((*viewport.shape, 3), BACKDROP, np.uint8)
+        screen[on_screen] = cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB)
+        return screen
 
-    def cut_out(self, viewport: Viewport, edge: SoftEdge) -> Pixels:
-        smooth = viewport.zoom < _SHOWS_PIXELS
-        alpha = viewport.sample(edge.alpha, smooth)
-        unmixed = cv2.cvtColor(for_screen(edge.colours, self.limits), cv2.COLOR_RGB2RGBA)
-        is_solid = (alpha > 0.999).view(np.uint8)
-        front = cv2.copyTo(self.frame(viewport), is_solid, viewport.sample(unmixed, smooth))
-        return cv2.blendLinear(front, _chequerboard(viewport.shape), alpha, 1 - alpha)
+    def _table(self, labels: Array) -> Array:
+        return colour_table(self._document.colours, int(labels.max()))
+
+    def _photo(self, viewport: Viewport) -> Array:
+        if self._pyramid_contrast != self.contrast:
+            self._build_pyramid(self.contrast)
+        pyramid = self._pyramid
+        if viewport.zoom >= _SQUARE_PIXELS_ZOOM:
+            return viewport.sample(pyramid[0])
+        level = min(max(math.floor(0.3 - math.log2(viewport.zoom)), 0), len(pyramid) - 1)
+        return viewport.interpolate(pyramid[level])
+
+    def _build_pyramid(self, contrast: float) -> None:
+        pixels, alpha = self._document.pixels, self._document.image.alpha
+        limits = contrast_limits(pixels, stretch=contrast > 0)
+        self._limits = [(low, low + (high - low) / (contrast or 1)) for low, high in limits]
+        shown = for_screen(pixels, self._limits)
+        if alpha is not None:
+            opacity = np.asarray(alpha / full_scale(alpha.dtype), np.float32).clip(0, 1)
+            shown = cv2.blendLinear(shown, np.full_like(shown, _CLEAR), opacity, 1 - opacity)
+        pyramid = [cv2.cvtColor(shown, cv2.COLOR_RGB2RGBA)]
+        while max(pyramid[-1].shape[:2]) > _PYRAMID_TOP:
+            half = [max(side // 2, 1) for side in pyramid[-1].shape[1::-1]]
+            pyramid.append(cv2.resize(pyramid[-1], half, interpolation=cv2.INTER_AREA))
+        self._pyramid_contrast, self._pyramid = contrast, pyramid
+
+    def _cut_out(
+        self, photo: Array, viewport: Viewport, result: Segmentation, edge: SoftEdge | None
+    ) -> Array:
+        board = _chequerboard(viewport.shape)
+        if edge is None:
+            kept = np.isin(viewport.sample(result.labels), list(self._document.keep))
+            return cv2.copyTo(photo, kept.view(np.uint8), board)
+        alpha = viewport.sample(edge.alpha)
+        fringe = (alpha > 0) & (alpha < 0.999)
+        if fringe.any():
+            unmixed = viewport.sample(edge.colours)[fringe]
+            photo[fringe, :3] = for_screen(unmixed[None], self._limits)[0]
+        return cv2.blendLinear(photo, board, alpha, 1 - alpha)
 
 
-def reduced(image: Pixels, shape: Shape) -> Pixels:
+def _overlay(photo: Array, labels: Array, table: Array, opacity: float) -> Array:
+    """Tint each class, and outline it in white."""
+    tint = _words(table).take(labels)[..., None].view(np.uint8)
+    frame = cv2.addWeighted(photo, 1 - opacity, tint, opacity, 0)
+    words = _words(frame)
+    words[1:][labels[1:] != labels[:-1]] = _WHITE
+    words[:, 1:][labels[:, 1:] != labels[:, :-1]] = _WHITE
+    return frame
+
+
+def _sample_uncertainty(result: Segmentation, viewport: Viewport) -> Array:
+    labels, probabilities = viewport.sample(result.labels), viewport.sample(result.probabilities)
+    return Segmentation(labels, result.classes, probabilities).uncertainty
+
+
+def _heat_map(photo: Array, uncertainty: Array) -> Array:
+    # The square root brings out mild uncertainty.
+    levels = (255 * np.sqrt(uncertainty.clip(0, 1))).astype(np.uint8)
+    heat = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGBA)
+    grey = cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGBA2GRAY), cv2.COLOR_GRAY2RGBA)
+    return cv2.addWeighted(grey, 0.35, heat, 0.9, 0)
+
+
+def _sample_strokes(scribbles: Array, viewport: Viewport) -> Array:
+    """The strokes on the screen. When zoomed out they are widened, or thin ones would vanish."""
+    width = min(math.ceil(1 / viewport.zoom), _MAX_WIDENING)
+    if width > 1:
+        scribbles = cv2.dilate(scribbles, np.ones((width, width), np.uint8))
+    return viewport.sample(scribbles)
+
+
+def _draw_strokes(frame: Array, strokes: Array, table: Array) -> None:
+    """A dark rim keeps a stroke visible on a picture of its own colour."""
+    painted, words = strokes > 0, _words(frame)
+    words[cv2.dilate(painted.view(np.uint8), _CROSS).view(bool)] = _DARK
+    words[painted] = _words(table).take(strokes[painted])
+
+
+def _draw_box(frame: Array, viewport: Viewport, box: Box) -> None:
+    start, stop = (
+        [round(place) for place in viewport.to_screen(corner)[::-1]]
+        for corner in (box[:2], box[2:])
+    )
+    cv2.rectangle(frame, start, stop, (20, 20, 20, 255), 3)
+    cv2.rectangle(frame, start, stop, (255, 255, 255, 255), 1)
+
+
+def _reduced(image: Array, shape: Shape) -> Array:
     """An image of any type and any number of channels, at a smaller `shape`."""
     if image.shape[:2] == shape:
         return image
@@ -117,84 +200,11 @@ def reduced(image: Pixels, shape: Shape) -> Pixels:
     return np.dstack([cv2.resize(p, shape[::-1], interpolation=cv2.INTER_AREA) for p in planes])
 
 
-def colour_table(colours: Mapping[int, Colour]) -> Pixels:
-    """The RGBA colour of every class: as given, or else the one that it has in a mask file."""
-    table = np.full((MAX_CLASS + 1, 4), 255, np.uint8)
-    table[0, :3] = PALETTE[0]
-    table[1:, :3] = np.resize(PALETTE[1:], (MAX_CLASS, 3))
-    for label, colour in colours.items():
-        if 0 < label <= MAX_CLASS:
-            table[label, :3] = colour
-    return table
-
-
-def draw_result(
-    photo: Pixels,
-    viewport: Viewport,
-    result: Segmentation,
-    view: View,
-    table: Pixels,
-    keep: frozenset[int],
-    opacity: float = USUAL_OPACITY,
-) -> Pixels:
-    """A new frame: `photo`, which is a frame, under one view of `result`."""
-    if view == "photo":
-        return photo.copy()
-    labels = viewport.sample(result.labels)
-    if view == "cutout":
-        kept = np.isin(labels, list(keep)).view(np.uint8)
-        return cv2.copyTo(photo, kept, _chequerboard(viewport.shape))
-    if view == "overlay":
-        tint = _words(table).take(labels)[..., None].view(np.uint8)
-        frame = cv2.addWeighted(photo, 1 - opacity, tint, opacity, 0)
-        _words(frame)[cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, _CROSS) > 0] = _WHITE
-        return frame
-    # The root brings out mild doubt, which is where a stroke helps when the outline looks settled.
-    doubt = viewport.sample((255 * np.sqrt(result.uncertainty)).astype(np.uint8), smooth=True)
-    heat = cv2.cvtColor(cv2.applyColorMap(doubt, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGBA)
-    grey = cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGBA2GRAY), cv2.COLOR_GRAY2RGBA)
-    return cv2.addWeighted(grey, 0.35, heat, 0.9, 0)
-
-
-def sample_strokes(strokes: Pixels, viewport: Viewport) -> Pixels:
-    """The strokes at the frame's size. Thin ones are widened first, or they would vanish."""
-    width = min(math.ceil(1 / viewport.zoom), _MOST_WIDENING)
-    if width > 1:
-        strokes = cv2.dilate(strokes, np.ones((width, width), np.uint8))
-    return viewport.sample(strokes)
-
-
-def draw_strokes(frame: Pixels, strokes: Pixels, table: Pixels) -> None:
-    """Draw strokes of the frame's size, with a dark rim that shows on a photo of their colour."""
-    painted = strokes > 0
-    words = _words(frame)
-    words[cv2.dilate(painted.view(np.uint8), _CROSS).view(bool)] = _DARK
-    words[painted] = _words(table).take(strokes[painted])
-
-
-def draw_box(frame: Pixels, viewport: Viewport, box: tuple[float, float, float, float]) -> None:
-    start, stop = (
-        [round(place) for place in viewport.to_frame(*corner)[::-1]]
-        for corner in (box[:2], box[2:])
-    )
-    cv2.rectangle(frame, start, stop, (20, 20, 20, 255), 3)
-    cv2.rectangle(frame, start, stop, (255, 255, 255, 255), 1)
-
-
-def with_strokes(image: Pixels, strokes: Mask, shape: Shape) -> Pixels:
-    """An RGB picture of `shape`: the image with its strokes."""
-    viewport = Viewport.whole((image.shape[0], image.shape[1]), shape)
-    frame = Photo(image).frame(viewport)
-    shown = sample_strokes(strokes.labels.astype(np.uint16), viewport)
-    draw_strokes(frame, shown, colour_table(strokes.colours))
-    return frame[..., :3]
-
-
-def _chequerboard(shape: Shape) -> Pixels:
-    rows, columns = (np.arange(side) // _CHECKER % 2 == 0 for side in shape)
+def _chequerboard(shape: Shape) -> Array:
+    rows, columns = (np.arange(side) // _CHEQUER_SIDE % 2 == 0 for side in shape)
     board = np.where(rows[:, None] ^ columns, np.uint8(235), np.uint8(200))
     return cv2.cvtColor(board, cv2.COLOR_GRAY2RGBA)
 
 
-def _words(rgba: Pixels) -> Pixels:
+def _words(rgba: Array) -> Array:
     return rgba.view(np.uint32)[..., 0]

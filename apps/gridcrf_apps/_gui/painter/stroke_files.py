@@ -1,32 +1,155 @@
-"""Files of strokes. One that gridcrf writes also holds the box, as its EXIF description."""
+"""Files of strokes: a plain label image, with their order and the settings in its metadata.
 
+The metadata is JSON, in a PNG's text chunk "gridcrf" or a TIFF's description, and docs/window.md
+describes it. Files from before it existed may name a box in their EXIF description.
+"""
+
+import json
 import re
 from collections.abc import Mapping
+from io import BytesIO
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
+import tifffile
 from PIL import ExifTags, Image
+from PIL.PngImagePlugin import PngImageFile, PngInfo
 
-from gridcrf.io import PALETTE, Mask, Picture, read_strokes, write_image
-from gridcrf.io._palette import Colour
-from gridcrf.io._reading import read_picture
-from gridcrf_apps._gui.painter.marks import Marks
-from gridcrf_apps._gui.painter.rendering import Box, colour_table
+from gridcrf import io
+from gridcrf.support import atomic_write
+from gridcrf_apps._gui.painter import arguments
+from gridcrf_apps._gui.painter.marks import Array, Marks, narrowed
+from gridcrf_apps._gui.painter.palette import Colours, colour_table
+from gridcrf_apps._gui.painter.settings import DEFAULT_NETWORK, Settings
 
-_BOX = re.compile(rb"gridcrf box (\d+),(\d+),(\d+),(\d+)")
-
-
-def read_marks(path: Path, image: Picture) -> tuple[Mask, Box | None]:
-    strokes = read_strokes(path, image)
-    found = _BOX.search(read_picture(path).exif or b"")
-    return strokes, (int(found[1]), int(found[2]), int(found[3]), int(found[4])) if found else None
+STROKE_SUFFIXES = ".png", ".tif", ".tiff"
+_KEY = "gridcrf"
+_FORMAT = 1
+_EXIF_BOX = re.compile(r"gridcrf box (\d+),(\d+),(\d+),(\d+)")
 
 
-def write_marks(path: Path, marks: Marks, colours: Mapping[int, Colour]) -> None:
-    """Write a PNG: with a palette, or as 16-bit numbers if a class is above 255."""
-    exif = Image.Exif()
-    if marks.box:
-        exif[ExifTags.Base.ImageDescription] = "gridcrf box " + ",".join(map(str, marks.box))
-    pixels, palette = marks.strokes, None
-    if pixels.max() < len(PALETTE):
-        pixels, palette = pixels.astype("uint8"), colour_table(colours)[: len(PALETTE), :3]
-    write_image(path, Picture(pixels, palette=palette, exif=exif.tobytes() if exif else None))
+class SavedStrokes(NamedTuple):
+    """What a file of strokes holds. One from another program has no `settings`."""
+
+    marks: Marks
+    colours: Colours
+    settings: Settings | None = None
+    keep: frozenset[int] | None = None
+
+
+def write_strokes(path: Path, saved: SavedStrokes) -> list[str]:
+    """Write a PNG or a TIFF. Return a note on each setting that a file cannot hold."""
+    data = encode_png(saved) if path.suffix.lower() == ".png" else _encode_tiff(saved)
+    with atomic_write(path) as file:
+        file.write(data)
+    settings = saved.settings or Settings()
+    return [
+        f"{path}: it does not hold your own {name}, so pass that again when you reopen it."
+        for name, value in _storable(settings)._asdict().items()
+        if value is None and getattr(settings, name) is not None
+    ]
+
+
+def encode_png(saved: SavedStrokes) -> bytes:
+    """A palette image, or 16-bit greys if a class is above 255."""
+    if saved.marks.scribbles.ndim != 2:
+        raise ValueError("a PNG cannot hold the strokes of a volume: write a .tif")
+    image = Image.fromarray(narrowed(saved.marks.scribbles))
+    if image.mode == "L":
+        image.putpalette(colour_table(saved.colours, 255)[:, :3].tobytes())
+    text, stream = PngInfo(), BytesIO()
+    text.add_text(_KEY, _to_json(saved))  # Uncompressed: Pillow refuses to inflate long text.
+    image.save(stream, "PNG", pnginfo=text)
+    return stream.getvalue()
+
+
+def read_saved_strokes(path: Path, image: io.Image | None = None) -> SavedStrokes:
+    """Read any file of strokes. Without gridcrf's metadata, they are all taken at once."""
+    found, text = io.read_strokes(path, image), _metadata(path)
+    colours = {label: colour for label, colour in found.colours.items() if label}
+    scribbles = arguments.as_scribbles(found.labels, found.labels.shape)
+    if not text.startswith(f'{{"{_KEY}":'):
+        sides = _EXIF_BOX.search(text)
+        box = arguments.as_box(sides and list(map(int, sides.groups())), scribbles.shape)
+        return SavedStrokes(Marks.at_once(scribbles, box), colours)
+    try:
+        return _restored(json.loads(text), scribbles, colours)
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        raise ValueError(
+            f"{path}: cannot read the order and the settings of its strokes: {error}"
+        ) from error
+
+
+def holds_strokes(path: Path) -> bool:
+    """Whether gridcrf wrote this file as strokes."""
+    return _metadata(path).startswith(f'{{"{_KEY}":')
+
+
+def _encode_tiff(saved: SavedStrokes) -> bytes:
+    stream = BytesIO()
+    options: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "metadata": None}
+    tifffile.imwrite(stream, saved.marks.scribbles, description=_to_json(saved), **options)
+    return stream.getvalue()
+
+
+def _metadata(path: Path) -> str:
+    suffix = path.suffix.lower()
+    if suffix not in STROKE_SUFFIXES:
+        return ""
+    try:
+        if suffix != ".png":
+            with tifffile.TiffFile(path) as tiff:
+                return tiff.pages.first.description
+        with PngImageFile(path) as png:
+            return str(png.text.get(_KEY) or png.getexif().get(ExifTags.Base.ImageDescription, ""))
+    except (SyntaxError, tifffile.TiffFileError):  # Another format under that name.
+        return ""
+
+
+def _to_json(saved: SavedStrokes) -> str:
+    contents = {
+        _KEY: _FORMAT,
+        "shape": saved.marks.scribbles.shape,
+        "box": saved.marks.box,
+        "settings": _storable(saved.settings or Settings())._asdict(),
+        "keep": None if saved.keep is None else sorted(saved.keep),
+        "order": _to_runs(saved.marks.order),
+    }
+    return json.dumps(contents, separators=(",", ":"), default=np.generic.item)
+
+
+def _storable(settings: Settings) -> Settings:
+    """A file names no network but the default one, so that opening it downloads no other."""
+    return settings._replace(
+        solver=settings.solver if isinstance(settings.solver, str) else None,
+        assist=DEFAULT_NETWORK if settings.assist == DEFAULT_NETWORK else None,
+    )
+
+
+def _restored(contents: Mapping[str, Any], scribbles: Array, colours: Colours) -> SavedStrokes:
+    if contents[_KEY] != _FORMAT:
+        raise ValueError("a later release of gridcrf wrote them")
+    settings = _storable(Settings(**contents["settings"]))
+    arguments.check_settings(settings)
+    if tuple(contents["shape"]) == scribbles.shape:
+        order = _from_runs(contents["order"], scribbles.shape) * (scribbles > 0)
+        marks = Marks(scribbles, order, arguments.as_box(contents["box"], scribbles.shape))
+    else:  # Another program has resized the image.
+        marks = Marks.at_once(scribbles)
+    return SavedStrokes(marks, colours, settings, arguments.as_keep(contents["keep"]))
+
+
+def _to_runs(array: Array) -> list[int]:
+    """Run-length encode, row by row: a value and a length for each run."""
+    flat = array.ravel()
+    starts = np.append(0, np.flatnonzero(flat[1:] != flat[:-1]) + 1)
+    lengths = np.diff(starts, append=flat.size)
+    return list(np.column_stack([flat[starts], lengths]).ravel().tolist())
+
+
+def _from_runs(runs: list[int], shape: tuple[int, ...]) -> Array:
+    values, lengths = np.array(runs, np.uint32).reshape(-1, 2).T
+    if lengths.sum() != np.prod(shape):
+        raise ValueError("the order does not cover the image")
+    return np.repeat(narrowed(values), lengths).reshape(shape)

@@ -1,1 +1,1 @@
-"""The matplotlib window of ``gridcrf segment``. It shows a `Painter`, which holds the logic."""
+"""The window of ``gridcrf segment``, in Tk. `files`, `album` and `filing` need no toolkit."""

@@ -2,15 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gridcrf.io._names import stem_of
-from gridcrf_apps._gui.painter.painter import Painter
+from gridcrf import io
+from gridcrf_apps._gui.painter.document import Document
+from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.window.files import Files
 from gridcrf_apps._outputs import check_distinct, check_folder
-from gridcrf_apps.cli._batch import image_files
 
 _RESULT = re.compile(r"(.+)_(?:mask|cutout|strokes|strokes_unsaved)(?:_\d+)?\.(?:png|tif)")
 
@@ -19,7 +19,7 @@ class Page(NamedTuple):
     """A photo that is open."""
 
     photo: Path
-    painter: Painter
+    document: Document
     files: Files
     album: "Album"
 
@@ -32,7 +32,7 @@ class Album(NamedTuple):
     def of(cls, folder: Path, results: Path, chosen: Path | None = None) -> "Album":
         """A file that was `chosen` is a photo, whatever its name."""
         photos = {chosen} if chosen else set()
-        photos.update(_without_results(image_files(folder)))
+        photos.update(_without_results(io.list_images(folder)))
         if not photos:
             raise ValueError(f"the folder {folder} holds only results of gridcrf, and no photos")
         return cls(tuple(sorted(photos, key=_in_counting_order)), results)
@@ -42,24 +42,27 @@ class Album(NamedTuple):
         photos = self.photos[::step]
         return photos[photos.index(photo) + 1 :]
 
-    def open(self, photo: Path, settings: Mapping[str, Any]) -> Page:
+    def open(self, photo: Path, settings: Settings) -> Page:
         check_folder(self.results)
-        painter = Painter(photo, **settings)
-        stem = stem_of(photo)
-        if sum(stem_of(other).casefold() == stem.casefold() for other in self.photos) > 1:
+        document = Document(photo, **settings._asdict())
+        stem = _stem(photo)
+        if sum(_stem(other).casefold() == stem.casefold() for other in self.photos) > 1:
             stem = photo.name
-        picture = painter._picture
-        suffix = ".tif" if picture.spacing.sizes or picture.is_map else ".png"
-        files = Files.named(self.results, stem, picture, suffix)
+        suffix = ".png" if io.default_suffix(photo, mask=True) == ".png" else ".tif"
+        files = Files.named(self.results, stem, document.image, suffix)
         check_distinct(files, [photo])
-        return Page(photo, painter, files, self)
+        return Page(photo, document, files, self)
+
+
+def _stem(path: Path) -> str:
+    return io.split_name(path)[0]
 
 
 def _without_results(files: list[Path]) -> Iterator[Path]:
     """A result is named after a file beside it, or shares its stem with another result."""
     matches = {path: _RESULT.fullmatch(path.name.casefold()) for path in files}
     stems = Counter(match[1] for match in matches.values() if match)
-    names = {name.casefold() for path in files for name in (path.name, stem_of(path))}
+    names = {name.casefold() for path in files for name in (path.name, _stem(path))}
     for path, match in matches.items():
         if not (match and (match[1] in names or stems[match[1]] > 1)):
             yield path

@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from gridcrf.io import Picture
-from gridcrf_apps._gui.painter.painter import Painter
+from gridcrf import io
+from gridcrf_apps._gui.painter.document import Document
 
 
 class Files(NamedTuple):
@@ -17,9 +17,9 @@ class Files(NamedTuple):
     model: Path
 
     @classmethod
-    def named(cls, folder: Path, stem: str, picture: Picture, suffix: str = ".png") -> "Files":
+    def named(cls, folder: Path, stem: str, image: io.Image, suffix: str = ".png") -> "Files":
         """`suffix` is the mask's, and the cut-out's unless that needs a TIFF for its channels."""
-        endings = suffix, suffix if picture.channels in (1, 3) else ".tif", ".png", ".npz"
+        endings = suffix, suffix if image.channels in (1, 3) else ".tif", ".png", ".npz"
         kinds = zip(cls._fields, endings, strict=True)
         return cls(*(folder / f"{stem}_{kind}{ending}" for kind, ending in kinds))
 
@@ -29,21 +29,22 @@ class Files(NamedTuple):
         return Files(*next(paths for paths in sets if not any(map(os.path.lexists, paths))))
 
 
-def rescue(painter: Painter, strokes: Path) -> Path:
+def rescue(document: Document, strokes: Path) -> Path:
     """Write the strokes under a new name near `strokes`, or else in the temporary folder."""
     name = f"{strokes.stem}_unsaved.png"
     try:
-        return _save_as_new(painter, strokes.with_name(name))
+        return _save_as_new(document, strokes.with_name(name))
     except OSError:
-        return _save_as_new(painter, Path(tempfile.mkdtemp(prefix="gridcrf-"), name))
+        return _save_as_new(document, Path(tempfile.mkdtemp(prefix="gridcrf-"), name))
 
 
-def _save_as_new(painter: Painter, path: Path) -> Path:
+def _save_as_new(document: Document, path: Path) -> Path:
     names = itertools.chain([path], (_numbered(path, number) for number in itertools.count(2)))
     free = next(name for name in names if not os.path.lexists(name))
-    painter.save(strokes=free)
+    document.save(strokes=free)
     return free
 
 
 def _numbered(path: Path, number: int) -> Path:
-    return path.with_stem(f"{path.stem}_{number}")
+    stem, suffix = io.split_name(path)
+    return path.with_name(f"{stem}_{number}{suffix}")

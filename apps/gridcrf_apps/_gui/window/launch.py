@@ -1,28 +1,26 @@
 """Open the window on the user's screen, and keep it up until it is closed."""
 
-import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from matplotlib import pyplot
-from matplotlib.figure import Figure
 
-from gridcrf.io._names import CUTOUT_SUFFIXES, IMAGE_SUFFIXES, MASK_SUFFIXES, stem_of, suffix_of
-from gridcrf_apps._gui.painter.painter import Painter
+from gridcrf import io
+from gridcrf_apps._gui.painter.document import Document
+from gridcrf_apps._gui.painter.saving import suffixes_of
+from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.window.album import Album, Page
-from gridcrf_apps._gui.window.controls import DPI
 from gridcrf_apps._gui.window.files import Files
-from gridcrf_apps._gui.window.window import Window
 from gridcrf_apps._outputs import check_distinct, check_folder, check_output
 from gridcrf_apps._terminal import describe, note
 
-INCHES = 11.6, 6.7
-TICK_MILLISECONDS = 8
+if TYPE_CHECKING:
+    import tkinter
+
 # By default the worker's thread would keep the interpreter for 5 ms each time that the window lets
 # go of it, which happens dozens of times in a frame.
 _SWITCH_SECONDS = 1e-4
@@ -31,31 +29,70 @@ _STOP_SIGNALS = [
 ]
 
 
+def open_window(
+    image: Path,
+    *,
+    scribbles: Path | None = None,
+    box: Sequence[int] | None = None,
+    output: Path | None = None,
+    cutout: Path | None = None,
+    model: Path | None = None,
+    keep: Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    soft: bool = True,
+) -> None:
+    """Paint on a photo, or on those of a folder. The arguments are the command's flags.
+
+    `settings` that are not None replace those of the saved strokes. If a signal or a failure closes
+    the window, it is raised once the strokes are safe.
+    """
+    if io.is_folder(image):
+        page = folder_page(image, output)
+    else:
+        page = photo_page(image, scribbles, box, output, cutout, model)
+    root = _connect()
+    from gridcrf_apps._gui.window.window import Window
+
+    window = Window(root, page, overwrite, soft)
+    page.document.settings = page.document.settings.overridden(**settings or {})
+    if keep:
+        page.document.keep = keep
+    try:
+        with responsive(lambda: window.stop(KeyboardInterrupt())):
+            window.run()
+    finally:
+        window.canvas.finish()
+        window.filing.finish()
+    if window.failure:
+        raise window.failure
+
+
 def photo_page(
     image: Path,
-    scribbles: Path | None,
-    box: Sequence[int] | None,
-    mask: Path | None,
-    cutout: Path | None,
-    model: Path | None,
-    settings: Mapping[str, Any],
+    scribbles: Path | None = None,
+    box: Sequence[int] | None = None,
+    mask: Path | None = None,
+    cutout: Path | None = None,
+    model: Path | None = None,
 ) -> Page:
     """Files may exist already: the window asks before it replaces one."""
-    mask = mask or Path(f"{stem_of(image)}_mask.png")
-    for path, suffixes in (mask, MASK_SUFFIXES), (cutout, CUTOUT_SUFFIXES), (model, [".npz"]):
+    mask = mask or Path(f"{io.split_name(image)[0]}_mask.png")
+    for name, path in ("mask", mask), ("cutout", cutout), ("model", model):
         if path:
-            check_output(path, suffixes, overwrite=True)
-    painter = Painter(image, scribbles, box=box, **settings)
-    usual = Files.named(mask.parent, stem_of(mask).removesuffix("_mask"), painter._picture)
+            check_output(path, suffixes_of(name), overwrite=True)
+    document = Document(image, scribbles, box=box)
+    usual = Files.named(mask.parent, io.split_name(mask)[0].removesuffix("_mask"), document.image)
     files = Files(mask, cutout or usual.cutout, usual.strokes, model or usual.model)
     check_distinct(files, [image])
     check_distinct(files[:2], [scribbles])
-    return Page(image, painter, files, Album((image,), mask.parent))
+    return Page(image, document, files, Album((image,), mask.parent))
 
 
-def folder_page(folder: Path, output: Path | None, settings: Mapping[str, Any]) -> Page:
+def folder_page(folder: Path, output: Path | None = None) -> Page:
     """The first photo that can be read."""
-    if output and not output.is_dir() and (output.exists() or suffix_of(output) in IMAGE_SUFFIXES):
+    is_image_name = output and io.split_name(output)[1] in io.suffixes("image")
+    if output and not output.is_dir() and (output.exists() or is_image_name):
         raise click.UsageError(f"for a folder of photos, -o is a folder, but {output} names a file")
     album = Album.of(folder, output or folder)
     album.results.mkdir(parents=True, exist_ok=True)
@@ -65,57 +102,25 @@ def folder_page(folder: Path, output: Path | None, settings: Mapping[str, Any]) 
         raise OSError(f"{describe(error)}; name another for the results with -o") from error
     for photo in album.photos[:-1]:
         try:
-            return album.open(photo, settings)
+            return album.open(photo, Settings())
         except (OSError, ValueError) as error:
             note(f"Skipped: {describe(error)}")
-    return album.open(album.photos[-1], settings)
+    return album.open(album.photos[-1], Settings())
 
 
-def open_window(page: Page, overwrite: bool, soft: bool = True) -> None:
-    """If a signal or a failure closes it, raise once the strokes are safe."""
-    with pyplot.style.context("default"), pyplot.rc_context({"toolbar": "None"}):
-        figure = _new_figure("gridcrf")
-        window = Window(figure, page, overwrite, soft)
-        # GUI toolkits swallow what a callback raises, so it is noted and raised afterwards.
-        stops: list[BaseException] = []
-
-        def tick() -> None:
-            try:
-                window.tick()
-            except Exception as error:
-                stops.append(error)
-            if window.filing.closing or stops:
-                timer.stop()
-                pyplot.close(figure)
-
-        timer = figure.canvas.new_timer(TICK_MILLISECONDS, [(tick, (), {})])
-        figure.canvas.mpl_connect("close_event", lambda _event: timer.stop())
-        timer.start()
-        try:
-            with responsive(lambda: stops.append(KeyboardInterrupt())):
-                pyplot.show(block=True)
-        finally:
-            window.finish_gesture()
-            window.filing.finish()
-    if stops:
-        raise stops[0]
-
-
-def _new_figure(title: str) -> Figure:
+def _connect() -> "tkinter.Tk":
+    without = "To segment without it, pass --scribbles FILE or --box T,L,B,R"
     try:
-        figure = pyplot.figure(title, INCHES, DPI)
-    except ImportError:  # The backend that the user's settings name cannot start.
-        figure = Figure()
-    manager = figure.canvas.manager
-    if manager is None or figure.canvas.required_interactive_framework is None:
-        pyplot.close(figure)
+        import tkinter
+    except ImportError as error:
         raise OSError(
-            "cannot open the window: there is no display, or Python has no GUI toolkit such as "
-            "tkinter. To segment without one, pass --scribbles FILE or --box T,L,B,R"
-        )
-    if manager.key_press_handler_id is not None:
-        figure.canvas.mpl_disconnect(manager.key_press_handler_id)
-    return figure
+            "cannot open the window: this Python lacks tkinter, which Debian packages as "
+            f"python3-tk and Homebrew as python-tk. {without}"
+        ) from error
+    try:
+        return tkinter.Tk(className="gridcrf")
+    except tkinter.TclError as error:
+        raise OSError(f"cannot open the window: there is no display. {without}") from error
 
 
 @contextmanager
@@ -124,14 +129,12 @@ def responsive(on_signal: Callable[[], None]) -> Iterator[None]:
     interval = sys.getswitchinterval()
     handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
     sys.setswitchinterval(_SWITCH_SECONDS)
-    gc.freeze()  # Searching all the imported modules for garbage takes several frames.
     for number, handler in handlers.items():
         if handler != signal.SIG_IGN:
             signal.signal(number, lambda _number, _frame: on_signal())
     try:
         yield
     finally:
-        gc.unfreeze()
         sys.setswitchinterval(interval)
         for number, handler in handlers.items():
             signal.signal(number, handler)

@@ -1,251 +1,158 @@
-"""The controls down the side of the window and along its foot, with their keys."""
+"""The menus, and the panel of controls beside the picture."""
 
-from collections.abc import Callable, Iterator, Sequence
+import tkinter as tk
+from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from tkinter import ttk
+from typing import Any
 
-from matplotlib.figure import Figure
+from PIL import Image, ImageTk
 
-from gridcrf_apps._gui.painter.painter import Painter
-from gridcrf_apps._gui.painter.rendering import View
-from gridcrf_apps._gui.window.choosing import choose_photo
-from gridcrf_apps._gui.window.controls import (
-    BUTTON,
-    FAINT,
-    Action,
-    Button,
-    Control,
-    Heading,
-    Label,
-    Place,
-    Setting,
-    Slider,
-    Swatch,
-)
-from gridcrf_apps._gui.window.editor import SLOTS, Editor, Mode
-from gridcrf_apps._gui.window.filing import Filing
-from gridcrf_apps._gui.window.stage import Tool
-from gridcrf_apps._terminal import printable
-from gridcrf_apps.cli._options import SOLVER_NAMES
+from gridcrf_apps._gui.painter.palette import hex_colour
+from gridcrf_apps._gui.window.commands import Command, Commands, Quantity
 
-SIDE_WIDTH, FOOT_HEIGHT = 264, 52
-ZOOM_STEP = 1.25
-
-_PADDING = 12
-_BEYOND = 10_000  # Wider and higher than any screen.
-_BRUSH_SIZES = (1, 2, 3, 4, 6, 8, 10, 14, 18, 24, 32, 44, 60, 80)
-_STRENGTHS = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 7, 10)
-_OPACITIES = tuple(range(0, 101, 10))
-_CONTRASTS = (0, 1, 1.5, 2, 3, 5, 8, 12, 20, 40)
-_MODES: tuple[Mode, ...] = ("object", "everywhere", "assisted")
-_SOLVERS = (None, *reversed(SOLVER_NAMES))
-_ARROWS = {"left": (-0.2, 0), "right": (0.2, 0), "up": (0, 0.2), "down": (0, -0.2)}
-
-Choice = TypeVar("Choice")
+_GAP = 2
 
 
-class Panel:
-    """`controls` lists backgrounds before what lies on them. `keys` maps a key to what it does."""
+class Panel(ttk.Frame):
+    """No control has a state of its own: `refresh` has each show what its command says."""
 
-    def __init__(self, figure: Figure, editor: Editor, filing: Filing) -> None:
-        self._figure, self._editor, self._filing, self._top = figure, editor, filing, 0.0
-        self.keys: dict[str, Callable[[], object]] = {}
-        self.controls = [
-            *self._foot(),
-            Control(figure, Place(0, 0, SIDE_WIDTH - 1, _BEYOND)),
-            *self._painting(),
-            *self._solving(),
-            *self._viewing(),
-            *self._saving(),
-        ]
+    def __init__(self, root: tk.Tk, commands: Commands) -> None:
+        super().__init__(root, padding=6)
+        self._commands = commands
+        self._links: list[tuple[Callable[[], Any], Callable[[Any], object]]] = []
+        self._shown: dict[int, object] = {}
+        self._swatches: dict[str, ImageTk.PhotoImage] = {}  # Tk does not keep its images alive.
+        root.configure(menu=self._menu_bar(root))
 
-    def _painting(self) -> Iterator[Control]:
-        editor, stage = self._editor, self._editor.stage
+        paint = self._section("Paint")
+        self._classes(paint)
+        self._row(paint, commands.tools)
+        self._slider(paint, commands.brush_size)
+        self._row(paint, commands.history)
+        solve = self._section("Solve")
+        self._row(solve, commands.modes)
+        self._slider(solve, commands.strength)
+        view = self._section("View")
+        self._row(view, commands.views)
+        self._row(view, commands.zooms)
+        self._slider(view, commands.opacity)
+        self._slider(view, commands.contrast)
+        files = self._section("Files")
+        self._row(files, commands.pages)
+        self._row(files, commands.files)
 
-        def tool(name: Tool, key: str) -> Action:
-            choose = partial(editor.choose_tool, name)
-            return Action(name.capitalize(), (key,), choose, lambda: stage.tool == name)
+    def refresh(self) -> None:
+        for number, (read, show) in enumerate(self._links):
+            if self._shown.get(number) != (value := read()):
+                self._shown[number] = value
+                show(value)
 
-        yield from self._heading("PAINT", "classes: keys 1\N{EN DASH}9")
-        for slot, place in enumerate(self._row(27).split([1] * SLOTS, gap=2)):
-            yield self._class_swatch(slot, place)
-        yield from self._buttons(tool("brush", "b"), tool("erase", "e"))
-        yield from self._buttons(tool("box", "x"), tool("pan", "h"))
-        yield self._slider(
-            Setting(
-                "Brush size",
-                " px",
-                ("[", "]"),
-                _BRUSH_SIZES,
-                lambda: stage.brush_size,
-                editor.choose_size,
-            )
-        )
-        undo, redo, clear = map(editor.changing, (Painter.undo, Painter.redo, Painter.clear))
-        undo_keys, redo_keys = ("z", "ctrl+z", "cmd+z"), ("y", "ctrl+y", "ctrl+Z", "cmd+Z")
-        yield from self._buttons(
-            Action("Undo", undo_keys, undo, enabled=lambda: bool(editor.painter._history.past)),
-            Action("Redo", redo_keys, redo, enabled=lambda: bool(editor.painter._history.future)),
-            Action("Clear", ("c",), clear, enabled=lambda: bool(editor.painter.classes)),
-        )
+    def link(self, read: Callable[[], Any], show: Callable[[Any], object]) -> None:
+        """Have `refresh` call `show` with what `read` returns, whenever that changes."""
+        self._links.append((read, show))
 
-    def _solving(self) -> Iterator[Control]:
-        editor = self._editor
+    def button(self, parent: tk.Misc, command: Command, style: str = "Toolbutton") -> ttk.Widget:
+        """A push button, or for a choice one that stays down. Neither takes the keys' focus."""
+        options: dict[str, Any] = {"text": command.name, "takefocus": False, "width": 0}
+        button: ttk.Widget
+        if command.is_chosen:
+            button = ttk.Checkbutton(parent, style=style, **options, **self._choice(command))
+        else:
+            button = ttk.Button(parent, command=command.run, **options)
+        self.link(partial(_state_of, command), lambda state: button.configure({"state": state}))
+        return button
 
-        def mode(name: Mode) -> Action:
-            choose = partial(editor.choose_mode, name)
-            return Action(name.capitalize(), (), choose, lambda: editor.mode == name)
+    def _choice(self, command: Command) -> dict[str, Any]:
+        """The options of a check button, or of such an entry in a menu."""
+        chosen, is_chosen = tk.BooleanVar(self), command.is_chosen
+        assert is_chosen
 
-        self.keys["m"] = lambda: editor.choose_mode(_following(_MODES, editor.mode))
-        self.keys["n"] = lambda: editor.choose_solver(_following(_SOLVERS, editor.painter.solver))
-        yield from self._heading("MODE", "next: key M")
-        yield from self._buttons(*map(mode, _MODES), shares=(6.5, 10, 8))
-        yield self._slider(
-            Setting(
-                "Smoothness",
-                "",
-                ("<", ">"),
-                _STRENGTHS,
-                lambda: editor.painter.strength,
-                editor.choose_strength,
-            )
-        )
-        self.keys |= {",": self.keys["<"], ".": self.keys[">"]}
+        def choose() -> None:
+            command.run()
+            chosen.set(is_chosen())  # Tk has toggled it, even if the choice stays.
 
-    def _viewing(self) -> Iterator[Control]:
-        editor, stage = self._editor, self._editor.stage
+        self.link(is_chosen, chosen.set)
+        return {"variable": chosen, "command": choose}
 
-        def view(name: str, kind: View, key: str) -> Action:
-            return Action(
-                name, (key,), partial(editor.toggle_view, kind), lambda: stage.view == kind
-            )
+    def _menu_bar(self, root: tk.Tk) -> tk.Menu:
+        bar = tk.Menu(root)
+        for title, groups in self._commands.menus().items():
+            menu = tk.Menu(bar, tearoff=False)
+            bar.add_cascade(label=title, menu=menu)
+            for group in groups:
+                if group is not groups[0]:
+                    menu.add_separator()
+                for command in group:
+                    self._menu_entry(menu, command)
+        return bar
 
-        self.keys |= {key: partial(stage.shift, *step) for key, step in _ARROWS.items()}
-        yield from self._heading("VIEW", "wheel zooms, right button pans")
-        yield from self._buttons(
-            view("Overlay", "overlay", "o"), view("Uncertainty", "uncertainty", "u")
-        )
-        yield from self._buttons(view("Cut-out", "cutout", "t"), view("Photo", "photo", "p"))
-        yield from self._buttons(
-            Action("Larger", ("+", "="), partial(stage.magnify, ZOOM_STEP**2)),
-            Action("Smaller", ("-",), partial(stage.magnify, ZOOM_STEP**-2)),
-            Action("Fit", ("f", "0"), partial(stage.magnify, 0)),
-        )
-        yield self._slider(
-            Setting(
-                "Overlay opacity",
-                "%",
-                ("(", ")"),
-                _OPACITIES,
-                lambda: round(100 * stage.opacity),
-                lambda percent: stage.show_opacity(percent / 100),
-            )
-        )
-        yield self._slider(
-            Setting(
-                "Contrast", "", ("{", "}"), _CONTRASTS, lambda: stage.contrast, stage.show_contrast
-            )
-        )
+    def _menu_entry(self, menu: tk.Menu, command: Command) -> None:
+        options: dict[str, Any] = {"label": command.name, "accelerator": "".join(command.keys[:1])}
+        if command.is_chosen:
+            menu.add_checkbutton(**options, **self._choice(command))
+        else:
+            menu.add_command(**options, command=command.run)
+        index = menu.index("end") or 0
+        self.link(partial(_state_of, command), lambda s: menu.entryconfigure(index, state=s))
 
-    def _saving(self) -> Iterator[Control]:
-        editor, filing = self._editor, self._filing
+    def _section(self, title: str) -> ttk.Labelframe:
+        section = ttk.Labelframe(self, text=title, padding=_GAP)
+        section.pack(fill="x", pady=(0, 2 * _GAP))
+        return section
 
-        def turn(name: str, keys: tuple[str, ...], step: int) -> Action:
-            can = partial(filing.can_turn, step)
-            return Action(name, keys, partial(filing.turn, step), enabled=can)
+    def _row(self, parent: tk.Misc, commands: list[Command]) -> None:
+        row = ttk.Frame(parent)
+        row.pack(fill="x")
+        for command in commands:
+            button = self.button(row, command)
+            button.pack(side="left", fill="both", expand=True, padx=_GAP, pady=_GAP)
 
-        self.keys["r"] = filing.reopen
-        self.keys["k"] = lambda: editor.toggle_kept(editor.stage.label)
-        yield from self._heading("CLASSES IN THE CUT-OUT", "key K")
-        for slot, place in enumerate(self._row(24).split([1] * SLOTS, gap=2)):
-            yield self._kept_swatch(slot, place)
-        yield from self._heading("FILES", "mask, cut-out and strokes")
-        yield from self._buttons(
-            turn("Previous", ("pageup",), -1), turn("Next", ("pagedown", " "), 1)
-        )
-        save_keys = "s", "ctrl+s", "cmd+s"
-        yield from self._buttons(
-            Action("Open", ("l", "ctrl+o", "cmd+o"), self._open),
-            Action("Save", save_keys, filing.save, enabled=lambda: bool(editor.painter.classes)),
-            Action("Quit", ("q", "ctrl+q", "ctrl+w", "cmd+w"), filing.quit),
-        )
+    def _classes(self, parent: tk.Misc) -> None:
+        """A button for each class, and under it a tick if the cut-out keeps that class."""
+        commands, grid = self._commands, ttk.Frame(parent)
+        grid.pack(fill="x", padx=_GAP, pady=_GAP)
+        ttk.Label(grid, text="Class").grid(row=0, column=0, sticky="w")
+        ttk.Label(grid, text="Keep").grid(row=1, column=0, sticky="w", padx=(0, 2 * _GAP))
 
-    def _open(self) -> None:
-        try:
-            photo = choose_photo(self._figure.canvas, self._filing.page.photo.parent)
-        except OSError as error:
-            self._editor.fail(error)
-            return
-        if photo:
-            self._filing.open(photo)
+        def look(slot: int) -> tuple[int, str]:
+            return commands.slots[slot], hex_colour(commands.document.colours, commands.slots[slot])
 
-    def status(self) -> tuple[str, str]:
-        return self._editor.status(self._filing.saving)
+        for slot, (choose, keep) in enumerate(zip(commands.classes, commands.kept, strict=True)):
+            button = self.button(grid, choose)
+            button.grid(row=0, column=slot + 1, sticky="ew")
+            self.link(partial(look, slot), partial(self._show_class, button))
+            self.button(grid, keep, "TCheckbutton").grid(row=1, column=slot + 1)
+            grid.columnconfigure(slot + 1, weight=1)
 
-    def measures(self) -> str:
-        parts = [printable(self._filing.title), *self._editor.measures()]
-        return "  \N{MIDDLE DOT}  ".join([*parts, "not saved"] if self._filing.unsaved else parts)
+    def _show_class(self, button: ttk.Widget, look: tuple[int, str]) -> None:
+        label, colour = look
+        if colour not in self._swatches:
+            side = self.winfo_pixels("12p")
+            swatch = Image.new("RGB", (side, side), colour)
+            self._swatches[colour] = ImageTk.PhotoImage(swatch, master=self)
+        button.configure({"text": label, "image": self._swatches[colour], "compound": "top"})
 
-    def _foot(self) -> Iterator[Control]:
-        def line(top: float) -> Place:
-            return Place(SIDE_WIDTH + _PADDING, top, _BEYOND, 20, anchor=(0, 0))
+    def _slider(self, parent: tk.Misc, quantity: Quantity) -> None:
+        row, position = ttk.Frame(parent), tk.DoubleVar(self)
+        row.pack(fill="x", padx=_GAP, pady=2 * _GAP)
+        label = ttk.Label(row, width=15)
+        label.pack(side="left")
 
-        yield Control(self._figure, Place(0, 1 - FOOT_HEIGHT, _BEYOND, FOOT_HEIGHT, anchor=(0, 0)))
-        yield Label(self._figure, line(5 - FOOT_HEIGHT), self.status, size=9.5)
-        yield Label(self._figure, line(27 - FOOT_HEIGHT), lambda: (self.measures(), FAINT))
+        def slide(_text: str) -> None:
+            value = quantity.steps[round(position.get())]
+            if value != quantity.get():
+                quantity.set(value)
 
-    def _class_swatch(self, slot: int, place: Place) -> Swatch:
-        editor = self._editor
-        action = Action(
-            "",
-            (str(slot + 1),),
-            partial(editor.choose_class, slot),
-            lambda: editor.stage.label == editor.slots[slot],
-        )
-        return Swatch(
-            self._figure,
-            place,
-            self._bound(action),
-            lambda: (str(editor.slots[slot]), self._colour(slot)),
-        )
+        def show(value: float) -> None:
+            label.configure(text=f"{quantity.name} {quantity.form.format(value)}")
+            position.set(quantity.nearest())
 
-    def _kept_swatch(self, slot: int, place: Place) -> Swatch:
-        editor = self._editor
-
-        def look() -> tuple[str, str]:
-            kept = editor.slots[slot] in editor.painter.keep
-            return ("\N{CHECK MARK}", self._colour(slot)) if kept else ("", BUTTON)
-
-        action = Action("", (), lambda: editor.toggle_kept(editor.slots[slot]))
-        return Swatch(self._figure, place, action, look)
-
-    def _colour(self, slot: int) -> str:
-        return "#" + bytes(self._editor.stage.colours[self._editor.slots[slot], :3]).hex()
-
-    def _row(self, height: float) -> Place:
-        self._top += height + 4
-        return Place(_PADDING, self._top - height - 4, SIDE_WIDTH - 2 * _PADDING, height)
-
-    def _heading(self, title: str, hint: str) -> Iterator[Control]:
-        self._top += 8
-        yield Heading(self._figure, self._row(17), title, hint)
-
-    def _buttons(self, *actions: Action, shares: Sequence[float] = ()) -> Iterator[Control]:
-        places = self._row(26).split(shares or [1] * len(actions))
-        for action, place in zip(actions, places, strict=True):
-            yield Button(self._figure, place, self._bound(action))
-
-    def _slider(self, setting: Setting) -> Slider:
-        self.keys[setting.keys[0]] = lambda: setting.move_to(setting.nearest() - 1)
-        self.keys[setting.keys[1]] = lambda: setting.move_to(setting.nearest() + 1)
-        return Slider(self._figure, self._row(39), setting)
-
-    def _bound(self, action: Action) -> Action:
-        self.keys |= dict.fromkeys(action.keys, action.attempt)
-        return action
+        last = len(quantity.steps) - 1
+        scale = ttk.Scale(row, to=last, variable=position, command=slide, takefocus=False)
+        scale.pack(side="left", fill="x", expand=True)
+        self.link(quantity.get, show)
 
 
-def _following(choices: Sequence[Choice], present: object) -> Choice:
-    return (
-        choices[(choices.index(present) + 1) % len(choices)] if present in choices else choices[0]
-    )
+def _state_of(command: Command) -> str:
+    return "normal" if command.is_enabled() else "disabled"

@@ -1,157 +1,173 @@
-"""Route the mouse and the keys, and redraw only what has changed."""
+"""The window: its layout, its keys, its status bar and its dialogs."""
 
-import textwrap
-from functools import partial
-from typing import Any
+import tkinter as tk
+from collections.abc import Callable
+from pathlib import Path
+from tkinter import filedialog, messagebox, ttk
+from typing import Any, TypeVar
 
-from matplotlib.backend_bases import KeyEvent, MouseButton, MouseEvent
-from matplotlib.backend_tools import Cursors
-from matplotlib.figure import Figure
-
+from gridcrf import io
+from gridcrf_apps._gui.painter.editor import Status
 from gridcrf_apps._gui.window.album import Page
-from gridcrf_apps._gui.window.controls import BACKDROP, Action, Button, Card, Control, Place, Slider
-from gridcrf_apps._gui.window.editor import Editor
-from gridcrf_apps._gui.window.filing import Filing, Question
-from gridcrf_apps._gui.window.panel import FOOT_HEIGHT, SIDE_WIDTH, ZOOM_STEP, Panel
-from gridcrf_apps._gui.window.stage import Stage
-from gridcrf_apps._terminal import printable
+from gridcrf_apps._gui.window.canvas import PictureCanvas
+from gridcrf_apps._gui.window.commands import Commands
+from gridcrf_apps._gui.window.filing import Filing
+from gridcrf_apps._gui.window.panel import Panel
 
-_DIALOG_WIDTH = 440
+Answer = TypeVar("Answer")
+
+TICK_MILLISECONDS = 10
+_PATIENCE_SECONDS = 0.3  # Shorter waits go unmentioned, or the status line would flicker.
+_ERROR_COLOUR = "#c62828"
+_KEY_NAMES = {"Prior": "PgUp", "Next": "PgDn", "Escape": "Esc", "space": "Space"}
+_SHIFT, _CONTROL, _MOD1 = 1, 4, 8  # Bits of an event's state. Mod1 is Command on macOS.
 
 
 class Window:
-    """Events only change state. `tick`, on a timer, draws it, so they never pile up."""
+    """Events only change state, and `tick` shows it.
 
-    def __init__(self, figure: Figure, page: Page, overwrite: bool, soft: bool = True) -> None:
-        self.figure = figure
-        figure.set_facecolor(BACKDROP)
-        self.stage = Stage(figure, page.painter, SIDE_WIDTH, FOOT_HEIGHT)
-        self.editor = Editor(page.painter, self.stage, soft)
-        self.filing = Filing(self.editor, page, overwrite)
-        self.panel = Panel(figure, self.editor, self.filing)
-        self._dialog: list[Control] = []
-        self._answers: dict[str, Any] = {}
-        self._held: Control | None = None
-        self._button: object = None
-        self._drawn = False
-        handlers: dict[Any, Any] = {
-            "button_press_event": self._pressed,
-            "motion_notify_event": self._moved,
-            "button_release_event": self._released,
-            "scroll_event": self._scrolled,
-            "key_press_event": self._typed,
-            "figure_leave_event": self._left,
-            "draw_event": partial(self._set_drawn, True),
-            "resize_event": partial(self._set_drawn, False),
-        }
-        for name, handler in handlers.items():
-            figure.canvas.mpl_connect(name, handler)
-        for control in self.panel.controls:
-            control.refresh()
+    Attributes
+    ----------
+    failure
+        An exception that ends the window: set it, and the next tick closes it.
+    """
+
+    def __init__(self, root: tk.Tk, page: Page, overwrite: bool = False, soft: bool = True) -> None:
+        self.root = root
+        self.failure: BaseException | None = None
+        self._in_dialog = False
+        self._is_mac = root.tk.call("tk", "windowingsystem") == "aqua"
+        _choose_theme(root)
+        self.filing = Filing(page, self._ask, overwrite, soft)
+        self.canvas = PictureCanvas(root, self.filing.editor)
+        self.commands = Commands(self.filing, self.canvas, self._open_photo)
+        self.panel = Panel(root, self.commands)
+        self._status_bar().pack(side="bottom", fill="x")
+        self.panel.pack(side="left", fill="y")
+        self.canvas.pack(fill="both", expand=True)
+        self.panel.link(lambda: f"{self.filing.title} - gridcrf", root.title)
+
+        groups = (group for menu in self.commands.menus().values() for group in menu)
+        self._keys = {key: one for group in groups for one in group for key in one.keys}
+        root.bind("<Key>", self._typed)
+        root.protocol("WM_DELETE_WINDOW", lambda: self._in_dialog or self.filing.quit())
+        if self._is_mac:
+            root.createcommand("::tk::mac::Quit", self.filing.quit)
+        root.report_callback_exception = lambda _type, error, _trace: self.stop(error)
+
+    def run(self) -> None:
+        """Return once the window is closed."""
+
+        def repeat() -> None:
+            if self.filing.closing or self.failure:
+                # On X11 a file dialog waits for this variable, and would outlive the window.
+                self.root.tk.eval("namespace eval ::tk {set Priv(selectFilePath) {}}")
+                self.root.destroy()
+            else:
+                self.root.after(TICK_MILLISECONDS, repeat)
+                self.tick()
+
+        self.root.after_idle(repeat)
+        self.root.mainloop()
+
+    def stop(self, failure: BaseException) -> None:
+        self.failure = self.failure or failure
 
     def tick(self) -> None:
         # A save that ends may turn the page, which must wait for a stroke or an answer.
-        if not (self.filing.saving and (self.stage.dragging or self._dialog)):
-            self.editor.worker.deliver()
-        if self.filing.question and not self._dialog:
-            self._open_dialog(self.filing.question)
-        changed = [control for control in self._dialog or self.panel.controls if control.refresh()]
-        canvas = self.figure.canvas
-        if not (self._drawn and canvas.supports_blit):
-            if changed or self.stage.outdated or not self._drawn:
-                canvas.draw_idle()
+        if not (self.canvas.dragging or self._in_dialog):
+            self.filing.poll()
+        if self.canvas.editor is not self.filing.editor:
+            self.filing.editor.renderer.opacity = self.canvas.editor.renderer.opacity
+            self.canvas.open(self.filing.editor)
+            self.commands.assign_slots()
+        self.canvas.refresh()
+        self.panel.refresh()
+
+    def status(self) -> Status:
+        editor = self.filing.editor
+        activity = editor.activity(_PATIENCE_SECONDS)
+        return Status(activity) if activity else editor.status(self.canvas.view)
+
+    def measures(self) -> str:
+        document, preview = self.filing.page.document, self.filing.editor.preview
+        height, width = document.shape
+        parts = [self.filing.title, f"{width}\N{MULTIPLICATION SIGN}{height}"]
+        parts.append(f"zoom {self.canvas.viewport.zoom:.0%}")
+        if document.solver:
+            parts.append(f"solver {document.solver}")
+        if document.solver and preview:
+            solved: Any = preview
+            parts += [f"{1000 * solved.seconds:,.0f} ms", f"energy {solved.energy:,.1f}"]
+        return "  \N{MIDDLE DOT}  ".join([*parts, "not saved"] if self.filing.unsaved else parts)
+
+    def _status_bar(self) -> ttk.Frame:
+        bar = ttk.Frame(self.root, padding=(8, 4))
+        self.panel.button(bar, self.commands.cancel).pack(side="right")
+        # With a width of 1, a long message does not widen the window.
+        message, measures = ttk.Label(bar, width=1), ttk.Label(bar, width=1)
+        message.pack(fill="x")
+        measures.pack(fill="x")
+
+        def show(status: Status) -> None:
+            message.configure(text=status.text, foreground=_ERROR_COLOUR * status.is_error)
+
+        self.panel.link(self.status, show)
+        self.panel.link(self.measures, lambda text: measures.configure(text=text))
+        return bar
+
+    def _typed(self, event: "tk.Event[tk.Misc]") -> None:
+        if self._in_dialog or isinstance(event.widget, tk.Menu):
             return
-        if not self._dialog and (area := self.stage.redraw()):
-            canvas.blit(area)
-        for control in changed:
-            control.draw()
-            canvas.blit(control.bounds)
+        key, state = _KEY_NAMES.get(event.keysym, event.keysym), int(event.state)
+        if state & (_CONTROL | _MOD1 * self._is_mac) and len(key) == 1:
+            key = "Ctrl+" + "Shift+" * bool(state & _SHIFT) + key.upper()
+        elif key not in self._keys:
+            key = event.char.upper()  # Caps Lock changes nothing.
+        if self.canvas.dragging:
+            if key == "Esc":
+                self.canvas.abandon()
+        elif (command := self._keys.get(key)) and command.is_enabled():
+            command.run()
 
-    def _set_drawn(self, drawn: bool, _event: object = None) -> None:
-        self._drawn = drawn
-
-    def _control_at(self, event: MouseEvent) -> Control | None:
-        controls = reversed(self._dialog or self.panel.controls)
-        return next((one for one in controls if one.contains(event.x, event.y)), None)
-
-    def _pressed(self, event: MouseEvent) -> None:
-        if self.stage.dragging:
-            return
-        self._button, control = event.button, self._control_at(event)
-        if control and event.button == MouseButton.LEFT:
-            # A file dialog would swallow the release of its button.
-            self._held = control if isinstance(control, Slider) else None
-            control.press(event.x)
-        elif not control and not self._dialog:
-            tool = self.stage.tool if event.button == MouseButton.LEFT else "pan"
-            self.stage.press((event.x, event.y), tool)
-
-    def _moved(self, event: MouseEvent) -> None:
-        if self._held:
-            self._held.drag(event.x)
-            return
-        under = None if self.stage.dragging else self._control_at(event)
-        for control in self._dialog or self.panel.controls:
-            control.hovered = control is under
-        on_stage = not under and not self._dialog
-        self.stage.move((event.x, event.y) if on_stage else None)
-        cursor = Cursors.MOVE if self.stage.tool == "pan" else Cursors.SELECT_REGION
-        self.figure.canvas.set_cursor(cursor if on_stage else Cursors.POINTER)
-
-    def _released(self, event: MouseEvent) -> None:
-        if event.button == self._button:
-            self._held = None
-            if self.stage.dragging:
-                self.stage.move((event.x, event.y))
-            self.finish_gesture()
-
-    def finish_gesture(self) -> None:
-        if self.stage.release():
-            self.editor.changed()
-
-    def _scrolled(self, event: MouseEvent) -> None:
-        if not self._dialog and not self.stage.dragging and not self._control_at(event):
-            self.stage.magnify(ZOOM_STEP ** min(max(event.step, -4), 4), (event.x, event.y))
-
-    def _left(self, _event: object) -> None:
-        for control in self.panel.controls:
-            control.hovered = False
-        self.stage.move(None)
-
-    def _typed(self, event: KeyEvent) -> None:
-        key = event.key or ""
-        if self.stage.dragging:
-            if key == "escape":
-                self.stage.cancel()
-            return
-        keys = self._answers if self._dialog else self.panel.keys
-        if run := keys.get(key) or keys.get(key.lower()):  # Caps Lock changes nothing.
-            run()
-        if self.filing.question and not self._dialog:  # At once: the next key may be its answer.
-            self._open_dialog(self.filing.question)
-
-    def _open_dialog(self, question: Question) -> None:
-        lines = [part for line in question.lines for part in textwrap.wrap(printable(line), 52)]
-        height = 112 + 19 * len(lines)
-        card = Place(
-            (SIDE_WIDTH - _DIALOG_WIDTH) / 2, -height // 2, _DIALOG_WIDTH, height, (0.5, 0.5)
+    def _ask(self, question: str, details: str, default: bool) -> bool | None:
+        return self._dialog(
+            messagebox.askyesnocancel,
+            title="gridcrf",
+            message=question,
+            detail=details,
+            default="yes" if default else "no",
         )
-        row = Place(card.left + 20, card.top + height - 48, card.width - 40, 28, card.anchor)
-        self._dialog, self._answers = [Card(self.figure, card, question.title, lines)], {}
-        for place, answer in zip(
-            row.split([1] * len(question.answers), 8), question.answers, strict=True
-        ):
-            first = answer is question.answers[0]
-            action = Action(
-                answer.name, answer.keys, partial(self._answer, answer), partial(bool, first)
-            )
-            self._dialog.append(Button(self.figure, place, action))
-            self._answers |= dict.fromkeys(action.keys, action.run)
-        self.stage.move(None)
-        self._drawn = False
 
-    def _answer(self, answer: Action) -> None:
-        for control in self._dialog:
-            control.remove()
-        self._dialog, self.filing.question, self._drawn = [], None, False
-        answer.run()
+    def _open_photo(self) -> None:
+        patterns = " ".join(f"*{end} *{end.upper()}" for end in io.suffixes("readable"))
+        name = self._dialog(
+            filedialog.askopenfilename,
+            title="Open a photo",
+            initialdir=self.filing.page.photo.parent,
+            filetypes=[("Pictures", patterns), ("All files", "*")],
+        )
+        if name:
+            self.filing.open(Path(name))
+
+    def _dialog(self, show: Callable[..., Answer], **options: Any) -> Answer | None:
+        self._in_dialog = True
+        try:
+            answer = show(parent=self.root, **options)
+            self.root.focus_force()
+        except tk.TclError:  # The window was closed meanwhile.
+            return None
+        finally:
+            self._in_dialog = False
+        return answer
+
+
+def _choose_theme(root: tk.Tk) -> None:
+    """Windows and macOS have native themes. Elsewhere "clam" is the plainest of Tk's own."""
+    style = ttk.Style(root)
+    if style.theme_use() == "default":
+        style.theme_use("clam")
+        style.configure("TButton", padding=3)
+        style.configure("Toolbutton", relief="raised", padding=3)
+        style.map("Toolbutton", background=[("selected", "#a9c7ef"), ("active", "#eeebe7")])
+    style.configure("Toolbutton", anchor="center")
