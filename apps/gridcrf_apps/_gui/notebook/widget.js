@@ -144,6 +144,7 @@ class PainterView {
 
   /** Ask for a frame, after any `command`. */
   request(command = {}, stroke = null) {
+    if (!this.stage.zoom) return; // The page has not laid the canvas out yet.
     if (command.do) this.notice = null;
     this.asked = JSON.stringify([this.wanted, this.state.revision]);
     this.kernel.send({ ...command, ...this.wanted }, { stroke });
@@ -152,10 +153,9 @@ class PainterView {
 
   /** Draw, and ask for a frame if the last one is out of date and no other is on its way. */
   update() {
-    if (!this.stage.zoom) return; // The page has not laid the canvas out yet.
     const isOutdated = this.asked !== JSON.stringify([this.wanted, this.state.revision]);
     if (isOutdated && !this.kernel.waiting.length) this.request();
-    else this.draw();
+    else if (this.stage.zoom) this.draw();
   }
 
   draw() {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.rendering import CONTRASTS, VIEW_NAMES, View
-from gridcrf_apps._gui.painter.settings import DEFAULT_NETWORK, Mode
+from gridcrf_apps._gui.painter.settings import DEFAULT_NETWORK, FileName, Mode
 from gridcrf_apps._gui.window.canvas import ZOOM_STEP, PictureCanvas, Tool
 from gridcrf_apps._gui.window.filing import Filing
 from gridcrf_apps._solvers import SOLVER_NAMES
@@ -61,7 +61,7 @@ class Commands:
 
     def __init__(self, filing: Filing, canvas: PictureCanvas, open_photo: Callable[[], None]):
         self._filing, self._canvas = filing, canvas
-        self._network = self.document.assist or DEFAULT_NETWORK
+        self._network: FileName = DEFAULT_NETWORK  # The last one that was used.
         self.slots: list[int] = []
         self.assign_slots()
         self.tools = [self._tool(tool, key) for tool, key in _TOOL_KEYS.items()]
@@ -153,6 +153,7 @@ class Commands:
 
     def _mode(self, mode: Mode) -> Command:
         def choose() -> None:
+            self._network = self.document.assist or self._network
             self.document.settings = self.document.settings.in_mode(mode, self._network)
 
         def is_chosen() -> bool:

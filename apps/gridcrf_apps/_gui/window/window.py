@@ -46,6 +46,7 @@ class Window:
         self.panel.pack(side="left", fill="y")
         self.canvas.pack(fill="both", expand=True)
         self.panel.link(lambda: f"{self.filing.title} - gridcrf", root.title)
+        self.panel.refresh()  # Before the window is laid out, or its width would jump.
 
         groups = (group for menu in self.commands.menus().values() for group in menu)
         self._keys = {key: one for group in groups for one in group for key in one.keys}
