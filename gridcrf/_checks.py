@@ -32,11 +32,6 @@ class ArgumentError(ValueError):
         return f"{self.argument} {self.problem}"
 
 
-def missing_extra(extra: str, cause: object) -> ModuleNotFoundError:
-    remedy = f'in a clone of gridcrf, run pip install ".[{extra}]"'
-    return ModuleNotFoundError(f'{cause} needs the "{extra}" extra: {remedy}')
-
-
 def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     """`value` as an array of booleans, integers or floats, without a copy if it is one.
 

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 _MODULES = {
-    "dask": ("dask", "distributed", "zarr"),
+    "dask": ("dask", "distributed", "zarr", "ome_zarr"),
     "formats": ("pillow_heif", "pydicom", "rawpy"),
     "notebook": ("anywidget",),
     "pretrained": ("torch", "transformers"),
@@ -11,8 +11,8 @@ _MODULES = {
 }
 
 
-def require_extra(extra: str, cause: object, error: type[Exception] = ModuleNotFoundError) -> None:
-    """Raise `error` unless the extra is installed. `cause` is the file or feature that needs it."""
+def require_extra(extra: str, cause: object) -> None:
+    """Raise unless the extra is installed. `cause` is the file or feature that needs it."""
     if not all(map(find_spec, _MODULES[extra])):
         remedy = f'in a clone of gridcrf, run pip install ".[{extra}]"'
-        raise error(f'{cause} needs the "{extra}" extra: {remedy}')
+        raise ModuleNotFoundError(f'{cause} needs the "{extra}" extra: {remedy}')

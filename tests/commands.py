@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from gridcrf import io
 from gridcrf_apps.cli import main
 
+# Those that need no extra.
+PLAIN_SUFFIXES = [s for s in io.suffixes("image") if s not in (".zarr", ".heic", ".heif", ".hif")]
 BALL = np.sum(np.square(np.mgrid[-4:4, -20:20, -24:24].T * (2.5, 1, 1)).T, axis=0) < 150
 DISC = BALL[4]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 import pytest
 
-from gridcrf._atomic import atomic_write
-from gridcrf.io._names import IMAGE_SUFFIXES
+from gridcrf import io
 from gridcrf.solvers._registry import SOLVERS
+from gridcrf.support import atomic_write
 from gridcrf_apps import sample_path
 from gridcrf_apps._outputs import check_output
 from gridcrf_apps._terminal import printable
@@ -27,7 +27,7 @@ def run_as_command(body, **options):
     script = f"""
 import os, signal, sys, time, warnings, logging
 from pathlib import Path
-from gridcrf_apps import cli
+from gridcrf_apps.cli import _main as cli
 def run():
     {body}
 cli.gridcrf.command("run")(run)
@@ -119,7 +119,7 @@ def test_an_unwritable_folder_is_found_before_the_work(tmp_path, monkeypatch):
 
     monkeypatch.setattr("pathlib.Path.touch", refuse)  # Permissions do not stop root.
     with pytest.raises(OSError, match=r"cannot write in the folder .*: Permission denied"):
-        check_output(tmp_path / "a.png", IMAGE_SUFFIXES, overwrite=False)
+        check_output(tmp_path / "a.png", io.suffixes("image"), overwrite=False)
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
@@ -142,7 +142,7 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
 
 
 def names_for(inputs, output, **options):
-    jobs = plan_jobs(inputs, str(output), IMAGE_SUFFIXES, overwrite=True, **options)
+    jobs = plan_jobs(inputs, str(output), io.suffixes("image"), overwrite=True, **options)
     return [job.target.name for job in jobs]
 
 
@@ -150,7 +150,7 @@ def test_outputs_never_collide(tmp_path):
     inputs = touch(tmp_path, "a/x.png", "b/X.PNG", "b/x_2.png", "b/x.jpg", "b/x.jfif")
     names = names_for([*inputs, inputs[0]], tmp_path / "out")
     assert names == ["x.png", "X_3.PNG", "x_2.png", "x.jpg", "x.tif"]
-    names = names_for(inputs, tmp_path / "out", suffix=".png")
+    names = names_for(inputs, tmp_path / "out", format_name="png")
     assert names == ["x.png", "X_3.png", "x_2.png", "x_4.png", "x_5.png"]
 
 
@@ -159,10 +159,11 @@ def test_a_result_never_replaces_another_input(tmp_path):
     assert names_for(inputs, tmp_path / "b") == ["x_2.png", "x.png"]
 
 
-def test_a_folder_gives_its_images_and_says_what_it_skips(tmp_path, capsys):
-    touch(tmp_path, "in/b.JPG", "in/a é.png", "in/._a.png", "in/c.heic")
+def test_a_folder_gives_its_images_and_says_what_it_skips(tmp_path, caplog):
+    caplog.set_level("INFO")
+    touch(tmp_path, "in/b.JPG", "in/a é.png", "in/._a.png", "in/c.txt")
     assert names_for([tmp_path / "in"], tmp_path / "new/out") == ["a é.png", "b.JPG"]
-    assert "c.heic" in capsys.readouterr().err
+    assert "c.txt: skipped, since it is text" in caplog.text
     assert (tmp_path / "new/out").is_dir()
 
 
@@ -176,7 +177,9 @@ def test_a_batch_goes_on_after_a_failure(tmp_path, capsys):
         job.target.write_text("result")
 
     with pytest.raises(click.ClickException, match="3 of 4 files failed"):
-        run_jobs(plan_jobs(inputs, f"{tmp_path}/out", IMAGE_SUFFIXES, overwrite=False), work, "")
+        run_jobs(
+            plan_jobs(inputs, f"{tmp_path}/out", io.suffixes("image"), overwrite=False), work, ""
+        )
     lines = capsys.readouterr().err.splitlines()
     assert all(path.name in line for path, line in zip(inputs[:3], lines, strict=True))
     assert [path.read_text() for path in sorted((tmp_path / "out").iterdir())] == [

@@ -1,13 +1,13 @@
 """Predictions as networks save them, whole folders, and the ways in which a file could be lost."""
 
 import errno
-import io
 import os
 import resource
 import struct
 import subprocess
 import sys
 import zlib
+from io import BytesIO
 from pathlib import Path
 from xml.dom.minidom import parseString
 
@@ -17,13 +17,11 @@ import tifffile
 from PIL import ExifTags, Image
 
 import gridcrf
-from commands import BALL, DISC, in_folder, noisy, rough, run, strokes_for, succeed  # noqa: F401
-from gridcrf._atomic import atomic_write
-from gridcrf.io import Picture, read_image, read_mask, write_image
-from gridcrf.io._names import IMAGE_SUFFIXES
-from gridcrf.support import for_screen
+from commands import BALL, DISC, PLAIN_SUFFIXES, in_folder, noisy, rough, run, strokes_for, succeed  # noqa: F401
+from gridcrf import io
+from gridcrf.support import atomic_write, for_screen
 from gridcrf_apps import Painter, before_and_after
-from gridcrf_apps._plots.screen import telling_page
+from gridcrf_apps.cli._pages import telling_page
 from pictures import overlap
 
 TRUTH = np.roll(DISC, (5, 9), (0, 1))
@@ -81,7 +79,11 @@ def test_a_map_may_fit_a_rotated_photo_either_way(capsys, orientation, turns, is
     exif[ExifTags.Base.Orientation] = orientation
     save("turned.png", np.rot90(PHOTO, turns), exif=exif)
     save("map.npy", np.rot90(OBJECT, turns * is_stored))
-    succeed("refine turned.png map.npy -o out.npy")
+    if orientation == 3:  # No shape shows half a turn.
+        succeed("refine turned.png map.npy -o first.npy")
+        assert "pass --before-rotation" in capsys.readouterr().err
+    flag = " --before-rotation" * (is_stored and orientation == 3)
+    succeed(f"refine turned.png map.npy -o out.npy{flag}")
     assert overlap(np.load("out.npy"), TRUTH) > 0.9
     assert ("turned upright" in capsys.readouterr().err) == is_stored
 
@@ -130,7 +132,7 @@ def test_the_truth_can_choose_the_strength(data_set, capsys):
         save(f"truth/{name}.png", OBJECT > 0.5)
     succeed("refine photos maps -o out --truth truth --strength auto")
     assert "--strength 0 has the best" in capsys.readouterr().out
-    np.testing.assert_array_equal(read_mask(Path("out/a.png")).labels, OBJECT > 0.5)
+    np.testing.assert_array_equal(io.read_mask(Path("out/a.png")).labels, OBJECT > 0.5)
     assert run("refine photos maps -o other --strength auto") == 2
 
 
@@ -172,16 +174,16 @@ def test_a_painter_does_not_save_over_its_photo():
         Painter("photo.png", box=(5, 5, 30, 30)).save(mask="photo.png")
 
 
-@pytest.mark.parametrize("suffix", [suffix for suffix in IMAGE_SUFFIXES if suffix != ".zarr"])
+@pytest.mark.parametrize("suffix", PLAIN_SUFFIXES)
 def test_a_full_disk_leaves_the_old_file(suffix):
-    path, picture = Path(f"out{suffix}"), Picture(noisy(np.tile(DISC, (3, 3)), "u1"))
-    write_image(path, picture)
+    path, picture = Path(f"out{suffix}"), noisy(np.tile(DISC, (3, 3)), "u1")
+    io.write(path, picture)
     size, limits = path.stat().st_size, resource.getrlimit(resource.RLIMIT_FSIZE)
     path.write_bytes(b"old")
     try:
         resource.setrlimit(resource.RLIMIT_FSIZE, (size - 10, limits[1]))
         with pytest.raises(OSError, match=os.strerror(errno.EFBIG)):
-            write_image(path, picture)
+            io.write(path, picture)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == b"old"
@@ -213,12 +215,12 @@ def test_a_large_profile_a_shallow_pgm_and_exif_sizes():
     exif[ExifTags.Base.Orientation] = 6
     exif.get_ifd(ExifTags.IFD.Exif).update({0xA002: 48, 0xA003: 40})
     save("in.png", PHOTO, icc_profile=profile, exif=exif)
-    write_image(Path("out.png"), read_image(Path("in.png")))
+    io.write(Path("out.png"), io.read(Path("in.png")))
     with Image.open("out.png") as image:
         assert image.info["icc_profile"] == profile
         assert tuple(image.getexif().get_ifd(ExifTags.IFD.Exif).values()) == image.size == (40, 48)
     Path("mask.pgm").write_bytes(b"P5\n4 1\n3\n\0\1\2\3")
-    assert read_mask(Path("mask.pgm")).labels.tolist() == [[0, 1, 2, 3]]
+    assert io.read_mask(Path("mask.pgm")).labels.tolist() == [[0, 1, 2, 3]]
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
@@ -229,15 +231,15 @@ def test_a_png_whose_data_ends_early_is_refused(mode):
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     Path("short.png").write_bytes(data)
     with pytest.raises(ValueError, match="cut short"):
-        read_image(Path("short.png"))
+        io.read(Path("short.png"))
 
 
 def test_figures_show_a_telling_slice_and_every_channel():
-    assert telling_page(Picture(noisy(BALL), leading="Z")) == (4,)
+    assert telling_page(io.Image(noisy(BALL), "ZYX")) == (4,)
     channels = np.eye(5, dtype="u2")[None] * 4000
     assert len(np.unique(for_screen(channels)[0], axis=0)) == 5
     two = np.dstack([noisy(DISC), noisy(~DISC)])
-    figure, stream = before_and_after(two, two, title="x\x1b[31m"), io.BytesIO()
+    figure, stream = before_and_after(two, two, title="x\x1b[31m"), BytesIO()
     assert [axes.get_title() for axes in figure.axes].count("channel 2") == 2
     figure.savefig(stream, format="svg")
     assert parseString(stream.getvalue()).documentElement.tagName == "svg"

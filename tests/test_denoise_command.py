@@ -95,7 +95,7 @@ def test_a_reference_of_another_depth_is_put_in_the_same_units(capsys, ratio):
 
 
 def test_mismatches_are_found_before_the_work(capsys, monkeypatch):
-    monkeypatch.setattr("gridcrf_apps.cli._denoising.restore", None)
+    monkeypatch.setattr("gridcrf.restore", None)
     tifffile.imwrite("stack.tif", np.array([NOISY] * 2))
     Image.fromarray(CLEAN).convert("RGB").save("colour.png")
     for arguments, cause in [

@@ -13,10 +13,9 @@ from skimage.io import imread
 import gridcrf
 from gridcrf import _extras
 from gridcrf._denoise.chunks import ChunkPlan
-from gridcrf.io import _lazy as lazy
-from gridcrf.io import read_mask
+from gridcrf.io import _chunks, _reading, read_mask
 from gridcrf_apps import sample_path
-from gridcrf_apps.cli import _inputs, main
+from gridcrf_apps.cli import main
 
 GREY = imread(sample_path("camera_noisy.png"))[100:250, 200:340]
 COLOUR = imread(sample_path("chelsea_noisy.png"))[:150, :140]
@@ -26,8 +25,8 @@ ALPHA = np.uint8(GREY > 60) * 255
 @pytest.fixture(autouse=True)
 def small_chunks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(lazy, "_SIDE", 64)
-    monkeypatch.setattr(_inputs, "_LARGE_IF_TILED", 100**2)
+    monkeypatch.setattr(_chunks, "SIDE", 64)
+    monkeypatch.setattr(_reading, "LARGE_IF_TILED", 100**2)
     zarr.create_array("in.zarr", data=GREY, chunks=(32, 48), attributes={"unit": "µm"})
 
 
@@ -169,7 +168,7 @@ def test_what_is_missing_is_named(monkeypatch, capsys):
     said = capsys.readouterr().err
     assert "absent.zarr: No such file" in said
     assert "work in chunks" in said
-    assert 'in.zarr needs the "dask" extra' in said
+    assert 'out.zarr (Zarr) needs the "dask" extra' in said
 
 
 def test_on_a_cluster(cluster):

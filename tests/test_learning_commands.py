@@ -100,7 +100,7 @@ def test_pairing(images, masks, pairs, problems):
             Path(name, file).touch()
     found = pair_files(Path("x"), Path("y" if masks else "x"))
     assert [f"{image.name} {mask.name}" for image, mask in found.pairs] == pairs
-    assert len(found.problems) == problems
+    assert len(found.problems + found.spare) == problems
 
 
 @pytest.mark.parametrize(

@@ -6,18 +6,9 @@ import tifffile
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
-from gridcrf.io import (
-    PALETTE,
-    Mask,
-    Picture,
-    read_mask,
-    read_masks,
-    read_missing,
-    read_strokes,
-    write_mask,
-)
-from gridcrf.io import _predictions as predictions
-from gridcrf.io._names import MASK_SUFFIXES
+from gridcrf import io
+from gridcrf.io import read_mask, read_masks, read_missing, read_strokes, write_mask
+from gridcrf.support import PALETTE
 from gridcrf_apps import sample_path
 
 SIZE = (160, 120)
@@ -60,12 +51,15 @@ def assert_same_classes(labels, truth):
         assert (labels[truth == label] == label).mean() > 0.4
 
 
-@pytest.mark.parametrize("suffix", MASK_SUFFIXES)
+@pytest.mark.parametrize("suffix", io.suffixes("mask"))
 @pytest.mark.parametrize("classes", [[0], [3], [0, 1], [0, 255], [2, 7, 9], range(256)])
-def test_a_saved_mask_reads_back_and_is_visible(tmp_path, suffix, classes):
+def test_a_saved_mask_reads_back_and_is_visible(tmp_path, caplog, suffix, classes):
+    if suffix == ".zarr":
+        pytest.importorskip("zarr")
     labels = np.random.default_rng(0).choice(classes, (40, 50))
     path = tmp_path / f"mask{suffix}"
-    assert write_mask(path, labels) == []
+    write_mask(path, labels)
+    assert not caplog.text
     np.testing.assert_array_equal(read_mask(path).labels, labels)
     np.testing.assert_array_equal(read_strokes(path).labels, labels)
     if suffix in (".png", ".bmp", ".tif", ".tiff"):
@@ -83,9 +77,10 @@ def test_every_class_has_its_own_bright_colour():
     ("classes", "suffix"),
     [([7, 1000], ".png"), (range(600), ".png"), ([-1, 3], ".tif"), ([0, 70000], ".tif")],
 )
-def test_classes_beyond_a_palette_are_stored_as_numbers(tmp_path, classes, suffix):
+def test_classes_beyond_a_palette_are_stored_as_numbers(tmp_path, caplog, classes, suffix):
     labels = np.resize(classes, (30, 40))
-    assert "no palette" in write_mask(tmp_path / f"mask{suffix}", labels)[0]
+    write_mask(tmp_path / f"mask{suffix}", labels)
+    assert "no palette" in caplog.text
     np.testing.assert_array_equal(read_mask(tmp_path / f"mask{suffix}").labels, labels)
 
 
@@ -238,7 +233,7 @@ def test_what_is_not_a_mask_is_refused_with_the_cause(tmp_path):
     with pytest.raises(ValueError, match="fractions"):
         read_mask(saved(tmp_path, np.full((4, 4), 0.5, np.float32), "mask.tif"))
     with pytest.raises(ValueError, match="is 160x120 pixels, but the image is 40x30"):
-        read_strokes(saved(tmp_path, numbers([1])), Picture(np.zeros((30, 40))))
+        read_strokes(saved(tmp_path, numbers([1])), io.Image(np.zeros((30, 40))))
 
 
 @pytest.mark.parametrize(
@@ -257,14 +252,15 @@ def test_missing_pixels_are_the_marked_ones(tmp_path, image):
 
 
 def read_prediction(path):
-    return predictions.read_prediction(path, Picture(np.zeros((120, 160))))
+    found = io.read_prediction(path, io.Image(np.zeros((120, 160))), fit="stretch")
+    return found.mask or found.values
 
 
 @pytest.mark.parametrize("name", ["map.png", "map.jpg"])
 def test_wide_edges_are_probabilities_and_narrow_ones_a_mask(tmp_path, name):
     truth = numbers([255], 40)
     assert isinstance(
-        read_prediction(saved(tmp_path, ndimage.gaussian_filter(truth, 0.6), name)), Mask
+        read_prediction(saved(tmp_path, ndimage.gaussian_filter(truth, 0.6), name)), io.Mask
     )
     soft = ndimage.gaussian_filter(truth, 4)
     np.testing.assert_allclose(read_prediction(saved(tmp_path, soft, name)), soft / 255, atol=0.04)

@@ -15,9 +15,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import gridcrf
 from commands import BALL, DISC, in_folder, noisy, rough, run, strokes_for, succeed  # noqa: F401
-from gridcrf.io import _lazy as lazy
-from gridcrf.io import read_picture
-from gridcrf_apps.cli import _inputs
+from gridcrf import io
 from pictures import overlap
 
 VOXEL = 2.5, 1, 1
@@ -28,8 +26,8 @@ AFFINE = np.array([[0, -0.5, 0, 10], [0.5, 0, 0, -20], [0, 0, 1.25, 5], [0, 0, 0
 @pytest.fixture(params=["in memory", "in chunks"])
 def either_way(request, monkeypatch):
     if request.param == "in chunks":
-        monkeypatch.setattr(_inputs, "_is_large", lambda found: found.pieces is not None)
-        monkeypatch.setattr(lazy, "_SIDE", 128)
+        monkeypatch.setattr(io, "is_large", lambda path: path.suffix in (".tif", ".zarr"))
+        monkeypatch.setattr("gridcrf.io._chunks.SIDE", 128)
 
 
 def assert_close(found, expected):
@@ -248,8 +246,9 @@ def test_no_data_stays_no_data_and_counts_for_nothing(either_way, dtype, nodata)
     succeed("denoise in.tif -o out.tif", "refine in.tif map.npy -o mask.tif")
     with rasterio.open("out.tif") as clean, rasterio.open("mask.tif") as mask:
         for each in clean, mask:
-            assert (each.crs, each.transform, each.tags()["SENSOR"]) == (*PLACE.values(), "made up")
+            assert (each.crs, each.transform) == tuple(PLACE.values())
             np.testing.assert_array_equal(each.read_masks(1) == 0, VOID)
+        assert (clean.tags()["SENSOR"], mask.tags().get("SENSOR")) == ("made up", None)
         assert (clean.descriptions, mask.descriptions) == (("height",), (None,))
         assert_close(clean.read(1)[~VOID], gridcrf.denoise(values, mask=VOID)[~VOID])
         assert overlap(mask.read(1) == 1, DISC) > 0.9
@@ -290,7 +289,7 @@ def test_a_stack_without_axes_goes_page_by_page_unless_told(capsys):
     expected = gridcrf.denoise(volume, 10, spacing=VOXEL)
     np.testing.assert_array_equal(tifffile.imread("volume.tif"), expected)
     np.testing.assert_array_equal(tifffile.imread("again.tif")[3], gridcrf.denoise(expected[3], 10))
-    assert read_picture(Path("again.tif")).summary() == "48x40x8 volume at 2x2x5 µm"
+    assert io.read(Path("again.tif")).summary() == "48x40x8 volume at 2x2x5 µm"
     assert nibabel.load("volume.nii").header.get_zooms() == (2, 2, 5)
     both = gridcrf.denoise(TWO, 10, spacing=VOXEL)
     np.testing.assert_array_equal(np.load("out.npy"), np.moveaxis(both, -1, 0))
@@ -336,13 +335,16 @@ def test_a_fourth_band_is_alpha_only_if_it_looks_so(capsys, band, is_alpha):
         {"metadata": None, "tile": (16, 16)},
     ],
 )
-def test_any_window_of_a_tiff_is_read_without_zarr(options):
+def test_any_window_of_a_tiff_is_read_lazily(options, monkeypatch):
     shape = (2, 3, 50, 70) if "planarconfig" in options else (2, 50, 70, 3)
     stored = np.random.default_rng(0).integers(9999, size=shape, dtype="u2")
     tifffile.imwrite("in.tif", stored, photometric="rgb", **options)
-    [found] = _inputs.open_header(Path("in.tif"))
+    monkeypatch.setattr("gridcrf.io._chunks.SIDE", 32)
+    lazy, whole = io.read("in.tif", lazy=True).array, io.read("in.tif").array
+    assert lazy.npartitions > 4
+    np.testing.assert_array_equal(whole, np.moveaxis(stored, stored.shape.index(3), -1))
     for window in np.s_[:, :, :, :], np.s_[1:, 1:33, 2:35, 1:], np.s_[:1, 2:3, 48:, 2:]:
-        np.testing.assert_array_equal(found.array[window], stored[window], strict=True)
+        np.testing.assert_array_equal(lazy[window].compute(), whole[window], strict=True)
 
 
 @pytest.mark.parametrize("by_alpha", [False, True])
@@ -436,7 +438,7 @@ def test_the_mask_of_a_flat_nifti_has_its_shape_and_its_cut_out_reaches_zero(sha
 def test_channels_that_tifffile_stored_as_columns_are_channels(shape, options, summary):
     values = np.random.default_rng(0).integers(255, size=shape, dtype="u1")
     tifffile.imwrite("in.tif", values, **options)
-    assert read_picture(Path("in.tif")).summary() == summary
+    assert io.read(Path("in.tif")).summary() == summary
     succeed("denoise in.tif -o out.tif --strength 0")
     with tifffile.TiffFile("out.tif") as tiff:
         assert not tiff.is_imagej  # ImageJ opens no pixels of two samples.
@@ -486,4 +488,4 @@ def test_a_file_gives_its_own_pixels_whatever_its_ome_xml_says(fault):
     document.uuid = None
     xml = document.to_xml().replace("</Image>", "" if fault == "is malformed" else "</Image>")
     tifffile.imwrite("in.tif", TWO[..., 1], description=xml, metadata=None)
-    np.testing.assert_array_equal(read_picture(Path("in.tif")).pixels, TWO[..., 1])
+    np.testing.assert_array_equal(io.read(Path("in.tif")).array, TWO[..., 1])

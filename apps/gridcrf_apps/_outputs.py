@@ -1,42 +1,39 @@
 """Check an output before the work starts, so that neither the work nor a file is lost."""
 
-import json
 import os
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from gridcrf.io._names import ZARR, is_zarr, suffix_of
+from gridcrf import io
 
 FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 def check_output(path: Path, suffixes: Sequence[str], *, overwrite: bool, hint: str = "") -> None:
     """Raise unless a file can be written at `path`, in a format named in `suffixes`."""
-    if path.is_dir() and not (suffix_of(path) == ZARR and _is_one_image(path)):
+    suffix = io.split_name(path)[1]
+    if path.is_dir() and suffix != ".zarr":
         raise IsADirectoryError(f"{path} is a folder; name a file to write")
-    if suffix_of(path) not in suffixes:
+    if suffix not in suffixes:
         raise click.UsageError(f"cannot write {path}: its name must end in {', '.join(suffixes)}")
+    if suffix in io.suffixes("image"):
+        io.check_writable(path)
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{path} already exists; pass --overwrite to replace it{hint}")
     check_folder(path.parent)
 
 
-def _is_one_image(store: Path) -> bool:
-    """Replacing any other folder, such as a Zarr group, would delete files that were not named."""
+def save_with(save: Callable[[Path], object], path: Path, *, overwrite: bool) -> None:
+    """Let a function that would replace any file write `path`, unless another run made it first."""
+    from gridcrf.support import atomic_write
 
-    def header(name: str) -> Any:
-        return json.loads((store / name).read_bytes()) if (store / name).is_file() else {}
-
-    newer, older = header("zarr.json"), header(".zattrs")
-    if newer.get("node_type") == "array" or (store / ".zarray").is_file():
-        return True
-    images = (newer.get("attributes", {}).get("ome") or older).get("multiscales", [])
-    own = {dataset["path"] for image in images for dataset in image["datasets"]}
-    own |= {"zarr.json", ".zattrs", ".zgroup"} if images else set()
-    return {path.name for path in store.iterdir()} <= own
+    with tempfile.TemporaryDirectory() as folder:
+        save(draft := Path(folder, f"draft{path.suffix}"))
+        with atomic_write(path, overwrite=overwrite) as stream:
+            stream.write(draft.read_bytes())
 
 
 def check_folder(folder: Path) -> None:
@@ -56,11 +53,9 @@ def check_distinct(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
     """Raise if two outputs are the same file, or if one would replace an input, by any name."""
     read: dict[object, Path] = {}
     for source in filter(None, inputs):
-        # Replacing a Zarr group would replace an array in it.
-        owners = (
-            [source, *filter(is_zarr, source.resolve().parents)] if is_zarr(source) else [source]
-        )
-        read |= dict.fromkeys(map(_identity, owners), source)
+        # Replacing a Zarr store would replace an input that lies in it.
+        stores = (each for each in source.resolve().parents if each.suffix.lower() == ".zarr")
+        read |= dict.fromkeys(map(_identity, [source, *stores]), source)
     written = set()
     for output in filter(None, outputs):
         if (identity := _identity(output)) in read:

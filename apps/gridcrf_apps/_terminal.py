@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
 
 _PROGRESS_STEPS = 1000
-_is_quiet = ContextVar("is_quiet", default=False)
 
 
 def report(text: str) -> None:
@@ -28,18 +26,29 @@ def report(text: str) -> None:
 
 def note(text: str) -> None:
     """Print one line on stderr, above any progress bar."""
-    if not _is_quiet.get():
-        _say(text, sys.stderr)
+    _say(text, sys.stderr)
 
 
 @contextmanager
-def quiet() -> Iterator[None]:
-    """Without notes, for files that are read more than once."""
-    token = _is_quiet.set(True)
+def showing_log() -> Iterator[None]:
+    """Show what gridcrf logs as notes. A file may be read twice, so each is shown only once."""
+    shown: set[str] = set()
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if (text := record.getMessage()) not in shown:
+                shown.add(text)
+                note(text)
+
+    logger, handler = logging.getLogger("gridcrf"), Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        _is_quiet.reset(token)
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 @contextmanager
@@ -62,15 +71,16 @@ def collecting_notes() -> Iterator[list[str]]:
 
 
 @contextmanager
-def naming(**files: object) -> Iterator[None]:
-    """Where the library's error begins with the name of an argument, name its file instead."""
+def naming(**names: object) -> Iterator[None]:
+    """In an error about one of these arguments of the library, name its file or flag instead."""
     try:
         yield
     except ValueError as error:
-        name, _, rest = str(error).partition(" ")
-        if name not in files:
+        from gridcrf.support import ArgumentError
+
+        if not isinstance(error, ArgumentError) or names.get(error.argument) is None:
             raise
-        raise ValueError(f"{files[name]} {rest}") from error
+        raise ValueError(f"{names[error.argument]} {error.problem}") from error
 
 
 def _say(text: str, stream: TextIO) -> None:
@@ -148,3 +158,8 @@ def _bars() -> "Progress":
         transient=True,
         redirect_stdout=sys.stdout.isatty(),
     )
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 image" or "2 images"."""
+    return f"{number} {noun}{'s' * (number != 1)}"

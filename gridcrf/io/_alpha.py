@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from gridcrf.io._depth import Pixels, full_scale
+from gridcrf._image.levels import full_scale
+from gridcrf.io._axes import Array
 
 _CROP = 256
 _ROUNDING = 2  # The second difference that rounding leaves in a smooth ramp of integers.
 
 
-def looks_like_alpha(band: Pixels) -> bool:
+def looks_like_alpha(band: Array) -> bool:
     """Opacity is mostly none or full, or else smooth. A measured (..., H, W) band has texture."""
     page = band[tuple(length // 2 for length in band.shape[:-2])]
     corners = (np.maximum(np.subtract(page.shape, _CROP), 0) * step // 4 for step in (1, 2, 3))

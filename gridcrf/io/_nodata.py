@@ -1,29 +1,35 @@
-"""Pixels with no measurement: kept out of the work, and put back afterwards."""
+"""Pixels with no measurement: find them, fill them for the work, and put them back afterwards."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gridcrf.io._depth import Pixels
-from gridcrf.io._picture import Picture
+from gridcrf.io._axes import Array, is_lazy
+
+_ROUNDED_EXTREME = 1e30  # Files give the least float32 with anything from 6 to 17 digits.
 
 
-def measured(frame: Picture) -> Pixels:
-    """The pixels, where each absent value repeats the nearest real one and so draws no edge."""
-    absent: Any = frame.absent()
-    if absent is None:
-        return frame.pixels
-    values: Any = frame.with_channel_axis()
-    absent = absent if frame.has_channels else absent[..., None]
-    if isinstance(values, np.ndarray):
-        filled = _nearest(values, absent, 0)
-    else:
-        typical = np.nan_to_num(float(np.nanmean(np.where(absent, np.nan, values))))
-        filled = values.map_blocks(_nearest, absent, typical, dtype=values.dtype)
-    return filled if frame.has_channels else filled[..., 0]
+def equals_nodata(pixels: Array, nodata: float) -> Array:
+    """Where the value is `nodata`, or NaN."""
+    absent: Array = pixels == nodata
+    if pixels.dtype.kind == "f":
+        absent |= np.isnan(pixels)
+        if abs(nodata) > _ROUNDED_EXTREME:
+            absent |= pixels * math.copysign(1, nodata) > _ROUNDED_EXTREME
+    return absent
 
 
-def _nearest(values: Pixels, absent: Pixels, typical: float) -> Pixels:
+def filled_from_nearest(values: Any, absent: Any) -> Any:
+    """Give each absent one of the (..., C) values the nearest real value of its channel."""
+    if not is_lazy(values):
+        return _nearest(values, absent, 0)
+    typical = np.nan_to_num(float(np.nanmean(np.where(absent, np.nan, values))))
+    return values.map_blocks(_nearest, absent, typical, dtype=values.dtype)
+
+
+def _nearest(values: Array, absent: Array, typical: float) -> Array:
+    """A channel with no real value is filled with `typical`."""
     from scipy import ndimage
 
     filled, known_for = values.copy(), None
@@ -39,25 +45,27 @@ def _nearest(values: Pixels, absent: Pixels, typical: float) -> Pixels:
     return filled
 
 
-def with_nodata(result: Pixels, frame: Picture) -> Pixels:
-    """A denoised frame that has no data where `frame` has none, and nowhere else."""
-    code, absent = frame.nodata, frame.absent()
-    if code is not None:
+def with_nodata(result: Array, source: Array, absent: Array | None, nodata: float | None) -> Array:
+    """Give `result` no data where `source` is `absent`, and nowhere else."""
+    if nodata is not None and not math.isnan(nodata):
+        # A result that lands on the mark by chance moves one step back towards its source.
         if result.dtype.kind == "f":
-            beside = np.nextafter(result, frame.pixels)
+            beside = np.nextafter(result, source.astype(result.dtype))
         else:
-            beside = np.where(frame.pixels > code, result + 1, result - 1)
-        result = np.where(result == code, beside, result)
-    return result if absent is None else np.where(absent, frame.pixels, result)
+            beside = np.where(source > nodata, result + 1, result - 1)
+        result = np.where(result == nodata, beside, result)
+    return result if absent is None else np.where(absent, source.astype(result.dtype), result)
 
 
-def hiding(values: Pixels, hidden: Pixels | None) -> Pixels:
-    """As a masked array, if anything is `hidden`. That has no axis of channels."""
+def masked(values: Array, hidden: Array | None) -> Array:
+    """`values` as a masked array, if anything is `hidden`. That may lack the channel axis."""
     if hidden is None:
         return values
     hidden = hidden if values.ndim == hidden.ndim else hidden[..., None]
-    if not isinstance(values, np.ndarray) or not isinstance(hidden, np.ndarray):
+    if is_lazy(values) or is_lazy(hidden):
         import dask.array as da
 
-        return da.ma.masked_where(da.broadcast_to(hidden, values.shape), values)
-    return np.ma.masked_where(np.broadcast_to(hidden, values.shape), values)
+        result: Array = da.ma.masked_where(da.broadcast_to(hidden, values.shape), values)
+    else:
+        result = np.ma.masked_where(np.broadcast_to(hidden, values.shape), values)
+    return result

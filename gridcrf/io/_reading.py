@@ -1,52 +1,90 @@
-"""Read any image file, whatever its name says it is, or say why not."""
+"""Read any image file: find its format, settle its axes, and turn it upright."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import UnidentifiedImageError
 
+from gridcrf._checks import ArgumentError
 from gridcrf._extras import require_extra
-from gridcrf.io import _axes as axes
+from gridcrf.io import _stored
 from gridcrf.io._alpha import looks_like_alpha
-from gridcrf.io._axes import UNNAMED, Spacing, UnreadableError
-from gridcrf.io._depth import Pixels
-from gridcrf.io._everyday import read_everyday
-from gridcrf.io._names import is_zarr
-from gridcrf.io._options import AS_STORED, Reading
-from gridcrf.io._picture import Picture
+from gridcrf.io._axes import UNNAMED, Array, normalised_axes, rearranged, turned
+from gridcrf.io._folders import dicom_files
+from gridcrf.io._image import Image, samples, with_samples, without_palette
+from gridcrf.io._messages import UnreadableError, explained, remark
+from gridcrf.io._registry import (
+    DICOM,
+    NIFTI,
+    NPY,
+    TIFF,
+    ZARR,
+    FileName,
+    Format,
+    format_by_contents,
+    is_zarr,
+    split_name,
+    suffixes,
+    why_unreadable,
+)
 from gridcrf.io._stored import Stored, check_size
+from gridcrf.io._transform import upright, with_sizes
+from gridcrf.io._world_file import read_world_file
 
-Loader = Callable[[Stored], Pixels]
-
-_NPY_MAGIC = b"\x93NUM"
-_TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-# That of gzip, or the length of a header of either version, in either byte order.
-_NIFTI_MAGIC = (b"\x1f\x8b", b"\x5c\x01\0\0", b"\0\0\x01\x5c", b"\x1c\x02\0\0", b"\0\0\x02\x1c")
+LARGE_IF_TILED = 50_000_000  # Pixels in one frame.
 
 
-def read_pictures(
-    path: Path, reading: Reading = AS_STORED, load: Loader | None = None
-) -> list[Picture]:
-    """Return a file's contents, upright, in the coding and depth that the file uses.
+def read(
+    path: FileName,
+    *,
+    axes: str | None = None,
+    volume: bool | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    series: str | None = None,
+    lazy: bool = False,
+) -> Image:
+    """Read an image, a volume or a series, upright and in the file's own dtype.
 
-    There is one picture, unless pages differ in size or kind. `load` may make the pixels lazy.
+    The format is told from the contents. A palette is replaced by its colours.
+
+    Parameters
+    ----------
+    path
+        A file, a Zarr store, or a folder that holds a DICOM series.
+    axes : str, optional
+        The file's axes in its own order, such as ``"ZCYX"``, if it names none or the wrong ones.
+    volume : bool, optional
+        Whether the pages are one volume, or separate pictures. By default the file decides.
+    spacing : (y, x) or (z, y, x), optional
+        A pixel's size, in place of the file's. Three sizes make the pages a volume.
+    unit : str, optional
+        That of `spacing`, such as ``"um"``.
+    series : str, optional
+        The number or description of one of several DICOM series, or an array's name in a .npz.
+    lazy : bool
+        Return Dask arrays, which read a TIFF or a Zarr store a chunk at a time.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, too large, or of another kind. The message says which.
     """
-    found = open_header(path)
-    with explained(path):
-        found = [_relettered(each, reading) for each in found or [read_everyday(path)]]
-        if load is None:
-            values = sum(math.prod(each.array.shape) for each in found)
-            check_size(sum(each.pixel_count for each in found), values)
-        return [_arranged(each, load or _in_memory, reading) for each in found]
+    options: Any = {"spacing": spacing, "unit": unit, "series": series, "lazy": lazy}
+    return without_palette(read_coded(Path(path), axes=axes, volume=volume, **options))
 
 
-def read_picture(path: Path, reading: Reading = AS_STORED, load: Loader | None = None) -> Picture:
-    """Return the contents of a file whose pages are all alike."""
-    first, *others = read_pictures(path, reading, load)
+def read_all(path: FileName, **options: Any) -> list[Image]:
+    """Like `read`, for a TIFF whose pages differ in size or kind: an image for each run of them."""
+    return list(map(without_palette, _read_runs(Path(path), **options)))
+
+
+def read_coded(path: Path, **options: Any) -> Image:
+    """Like `read`, but the array of a palette image holds its indices."""
+    first, *others = _read_runs(path, **options)
     if others:
         raise ValueError(
             f"{path} has pages of different sizes or kinds; save them as several files"
@@ -54,153 +92,235 @@ def read_picture(path: Path, reading: Reading = AS_STORED, load: Loader | None =
     return first
 
 
-def read_image(path: Path) -> Picture:
-    """Return a file of one picture as a viewer would show it: grey, RGB or measured channels."""
-    picture = read_picture(path)
-    if picture.leading:
-        raise ValueError(f"{path} holds {picture.summary()}, but one picture is needed here")
-    return picture.displayed()
+def is_large(path: FileName) -> bool:
+    """Whether a file is best read with ``lazy=True``. It is told from the header."""
+    form = _format_of(Path(path))
+    for found in _open(Path(path), None) if form in (TIFF, ZARR) else []:
+        is_tiled = form is ZARR or (found.pieces and found.pieces[1] != found.sizes["X"])
+        frame = math.prod(found.sizes.get(axis, 1) for axis in "ZYX")
+        if found.pixel_count > _stored.MAX_PIXELS or (is_tiled and frame > LARGE_IF_TILED):
+            return True
+    return False
 
 
-def open_header(path: Path) -> list[Stored]:
-    """What the header says, for a format whose pixels can wait. For any other, nothing."""
-    # The readers' libraries are slow to import.
-    if is_zarr(path):
-        path.stat()
-        require_extra("dask", path)
-        from gridcrf.io._zarr_reading import open_zarr
+def default_suffix(path: FileName, mask: bool = False) -> str:
+    """The suffix for a result of this file, or for its `mask`: the plainest that loses nothing.
 
-        with explained(path):
-            return [open_zarr(path)]
-    with path.open("rb") as stream:
-        magic = stream.read(4)
-    with explained(path):
-        if not magic:
-            raise UnreadableError("is empty")
-        if magic == _NPY_MAGIC:
-            return [_open_array(path)]
-        if magic in _TIFF_MAGIC:
-            from gridcrf.io._tiff_reading import open_tiff
-
-            return open_tiff(path)
-        if magic.startswith(_NIFTI_MAGIC):
-            from gridcrf.io._nifti import open_nifti
-
-            return [open_nifti(path)]
-    return []
-
-
-def check_same_size(path: Path, found: tuple[int, ...], expected: tuple[int, ...]) -> None:
-    """Raise, naming both sizes, unless the grid that was `found` in `path` is its image's."""
-    if found != expected:
-        sizes = ["x".join(map(str, grid[::-1])) for grid in (found, expected)]
-        names = "width x height" + " x pages" * (max(len(found), len(expected)) > 2)
-        raise ValueError(f"{path} is {sizes[0]} pixels, but the image is {sizes[1]} ({names})")
-
-
-@contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """Turn a failure to decode `path` into a ValueError that names the file and the cause."""
+    It never raises for a bad file, which is reported when it is read.
+    """
+    path = Path(path)
+    stem, suffix = split_name(path)
+    if not mask and (is_zarr(path) or (suffix in suffixes("image") and not path.is_dir())):
+        return ".zarr" if is_zarr(path) else path.name[len(stem) :]
     try:
-        yield
-    except UnreadableError as error:
-        raise ValueError(f"{path} {error}") from error
-    except UnidentifiedImageError as error:
-        raise ValueError(
-            f"{path} is damaged, or is not a PNG, JPEG, TIFF, WebP, BMP, GIF, Netpbm, NIfTI or "
-            ".npy image"
-        ) from error
-    except MemoryError:
-        raise
-    except Exception as error:  # Decoders raise anything, from SyntaxError to struct.error.
-        raise ValueError(
-            f"{path} cannot be read, and may be damaged or cut short: {error}"
-        ) from error
+        form = _format_of(path)
+        if form.is_picture:
+            return ".png" if mask and not read_world_file(path) else ".tif"
+        found = _open(path, None) if form is not DICOM or path.is_file() else []
+    except (OSError, ValueError, ImportError):
+        return ".png" if mask else ".tif"
+    is_scan = all(each.transform and each.transform.space == "patient" for each in found)
+    if form is NIFTI or (form is DICOM and is_scan):
+        return suffix if suffix in NIFTI.suffixes else ".nii.gz"
+    if mask and all(map(_is_plain_picture, found)):
+        return ".png"
+    return {ZARR.name: ".zarr", NPY.name: ".npy"}.get(form.name, ".tif")
 
 
-def _open_array(path: Path) -> Stored:
-    array = np.lib.format.open_memmap(path, mode="r")
-    if array.dtype.kind not in "biuf" or array.ndim < 2 or array.size == 0:
-        raise UnreadableError(
-            f"holds {array.dtype} of shape {array.shape}, but an image is real numbers of "
-            "shape (H, W) or (H, W, C), or a stack of those"
+def _is_plain_picture(found: Stored) -> bool:
+    has_pages = found.pixel_count > found.sizes["Y"] * found.sizes["X"]
+    native = found.metadata.native
+    is_placed = getattr(native.get("TIFF"), "geo_tags", ()) or getattr(
+        native.get("Zarr"), "axes", ()
+    )
+    return not (has_pages or is_placed or found.transform)
+
+
+def _format_of(path: Path) -> Format:
+    path.stat()
+    if path.is_dir() and not is_zarr(path):
+        if not dicom_files(path):
+            raise IsADirectoryError(f"{path} is a folder, and holds no DICOM series")
+        return DICOM
+    if (form := format_by_contents(path)) is None:
+        raise ValueError(f"{path} {why_unreadable(path)}")
+    return form
+
+
+def _open(path: Path, series: str | None) -> list[Stored]:
+    """Read the header. The pixels of an array format are left for later."""
+    form = _format_of(path)
+    module = form.load(path)
+    with explained(path):
+        found: list[Stored] = module.open_file(path, series)
+    may_be_placed = "georeference" in form.keeps and found[0].transform is None
+    placed = read_world_file(path) if may_be_placed else None
+    return [
+        replace(
+            each,
+            storage=replace(each.storage, path=path.resolve(), format=form.name),
+            transform=each.transform or placed,
         )
-    letters = "PYXS" if array.ndim == 4 else axes.guessed(array.shape)
-    return Stored.of(array, letters, is_guess=True, native={"NPY": None})
+        for each in found
+    ]
 
 
-def _in_memory(found: Stored) -> Pixels:
-    array = found.array
-    copy = True if isinstance(array, np.memmap) else None
-    return np.array(np.asarray(array), array.dtype.newbyteorder("="), copy=copy)
+def _read_runs(
+    path: Path,
+    *,
+    axes: str | None = None,
+    volume: bool | None = None,
+    spacing: Sequence[float] | None = None,
+    unit: str | None = None,
+    series: str | None = None,
+    lazy: bool = False,
+) -> list[Image]:
+    _check_options(axes, spacing)
+    if volume is None and spacing is not None and len(spacing) == 3:
+        volume = True
+    runs = _open(path, series)
+    if lazy:
+        require_extra("dask", path)
+    with explained(path):
+        runs = [_with_chosen_axes(each, axes, volume) for each in runs]
+        if spacing is not None:
+            runs = [_with_spacing(each, tuple(spacing), unit) for each in runs]
+        if not lazy:
+            values = sum(math.prod(each.array.shape) for each in runs)
+            check_size(sum(each.pixel_count for each in runs), values)
+        return [_as_image(path, each, volume is False, lazy) for each in runs]
 
 
-def _relettered(found: Stored, reading: Reading) -> Stored:
-    about, shape = found.about, found.array.shape
-    letters = axes.chosen(about.stored, shape, about.is_guess, reading)
-    spacing, remarks = about.spacing, about.remarks
-    if reading.spacing:
-        sizes = dict(zip("XYZ", reading.spacing[::-1], strict=False))
-        unit = axes.symbol(reading.unit) or spacing.unit
-        kept = {axis: axes.converted(x, spacing.unit, unit) for axis, x in spacing.sizes.items()}
-        spacing = Spacing(kept | sizes, unit)
-    if reading.axes is None and reading.volume is None and letters == about.stored:
-        remarks += _doubts(found)
-    if "S" not in letters and "S" in about.stored:
-        found, about = found._replace(has_alpha=False), replace(about, coding="plain")
-    return found._replace(about=replace(about, stored=letters, spacing=spacing, remarks=remarks))
+def _check_options(axes: str | None, spacing: Sequence[float] | None) -> None:
+    if axes is not None and not (
+        set("YX") <= set(axes) <= set("TZCYXSPQ") and len(set(axes)) == len(axes)
+    ):
+        problem = "must be Y, X and any of T, Z, C and P, each once, such as ZCYX"
+        raise ArgumentError("axes", f"{problem}; got {axes!r}")
+    if spacing is not None and not (
+        len(spacing) in (2, 3) and all(0 < x < np.inf for x in spacing)
+    ):
+        raise ArgumentError("spacing", f"must be two or three sizes above 0; got {spacing}")
+
+
+def _with_spacing(found: Stored, spacing: tuple[float, ...], unit: str | None) -> Stored:
+    problem = found.depth_problem if len(spacing) == 2 else None
+    transform = with_sizes(found.transform, spacing, unit)
+    storage = replace(found.storage, replaced_transform=found.transform)
+    return replace(found, transform=transform, storage=storage, depth_problem=problem)
+
+
+def _with_chosen_axes(found: Stored, axes: str | None, volume: bool | None) -> Stored:
+    """Apply what the user says of the axes. If that is nothing, remark on what is doubtful."""
+    storage, shape = found.storage, found.array.shape
+    if axes is None and volume is None:
+        return replace(found, remarks=found.remarks + _doubts(found))
+    if axes is None:
+        letters = _with_depth(found, bool(volume))
+    elif len(axes) != len(shape):
+        raise UnreadableError(
+            f"has {len(shape)} axes, of shape {shape}, but --axes {axes} names {len(axes)}"
+        )
+    else:
+        is_planar = "S" in storage.axes and axes[storage.axes.index("S")] == "C"
+        letters = normalised_axes(axes.replace("C", "S") if is_planar else axes)
+    if "S" not in letters and "S" in storage.axes:
+        found, storage = replace(found, has_alpha=False), replace(storage, coding="plain")
+    return replace(found, storage=replace(storage, axes=letters))
+
+
+def _with_depth(found: Stored, is_volume: bool) -> str:
+    """The letters of the axes when the pages are, or are not, one volume."""
+    letters, sizes = found.storage.axes, found.sizes
+    if found.storage.is_guess and letters == "YXS":
+        return "ZYX" if is_volume else "PYX"
+    if not is_volume or sizes.get("Z", 1) > 1:
+        return letters
+    pages = [axis for axis in letters[: letters.index("Y")] if sizes[axis] > 1 and axis != "X"]
+    if not pages:
+        raise UnreadableError("is a single picture, and cannot be read as a volume")
+    depth = max(pages, key=f"SCT{UNNAMED}".index)
+    return letters.translate(str.maketrans(depth + "Z", "Z" + depth))
 
 
 def _doubts(found: Stored) -> tuple[str, ...]:
-    sizes, about = found.sizes, found.about
+    sizes, storage = found.sizes, found.storage
     unnamed = "it does not name its axes, and is read as {}; see --volume and --axes"
     pages = math.prod(size for axis, size in sizes.items() if axis in UNNAMED)
     if pages > 1:
         return (unnamed.format(f"{pages} separate pages"),)
-    if about.is_guess and sizes.get("S", 1) > 4:
+    if storage.is_guess and sizes.get("S", 1) > 4:
         return (unnamed.format(f"one picture of {sizes['S']} channels"),)
-    if "NIFTI" in about.native and about.stored == "XYZT" and sizes["T"] > 1:
+    if storage.axes == "XYZT" and sizes["T"] > 1:
         return ("its fourth axis is read as time; if it holds channels, pass --axes XYZC",)
-    # tifffile labels the pages of any stack so, unless it is told otherwise.
-    if sizes.get("C", 1) > 4 and sizes.get("Z", 1) == 1 and not any(about.channel_names):
+    # tifffile labels the pages of any stack as channels, unless it is told otherwise.
+    if sizes.get("C", 1) > 4 and sizes.get("Z", 1) == 1 and not any(found.metadata.channel_names):
         return (f"it says that its {sizes['C']} pages are channels; see --volume and --pages",)
     return ()
 
 
-def _arranged(found: Stored, load: Loader, reading: Reading) -> Picture:
-    """Frames first, then depth, row, column and channel. Axes of length 1 go."""
-    about, is_paged = found.about, reading.volume is False
+def _as_image(path: Path, found: Stored, by_page: bool, lazy: bool) -> Image:
+    """Put frames first, then depth, row, column and channel. Other axes of length 1 go."""
     live = "".join(axis for axis, size in found.sizes.items() if size > 1)
-    channel = "S" if "S" in live else "C" if "C" in live and not is_paged else ""
+    channel = "S" if "S" in live else "C" if "C" in live and not by_page else ""
     leading = "".join(sorted(set(live) - {"Y", "X", channel}, key=f"T{UNNAMED}CZ".index))
-    samples = axes.rearranged(load(found), about.stored, leading + "YX" + channel)
-    is_volume, remarks = "Z" in leading and not is_paged, about.remarks
-    if is_volume and about.spacing.sizes and "Z" not in about.spacing.sizes:
-        remarks += ("it gives no distance between slices, so voxels are cubes; see --spacing",)
+    remarks = found.remarks
+    if "Z" in leading and not by_page:
+        if found.depth_problem:
+            raise UnreadableError(found.depth_problem)
+        if found.transform and not found.transform.has_depth:
+            remarks += ("it gives no distance between slices, so voxels are cubes; see --spacing",)
 
-    hidden = None
+    array = rearranged(_load(path, found, lazy), found.storage.axes, f"{leading}YX{channel}")
+    image = Image(array, f"{leading}YX", found.transform, found.metadata, None, found.nodata)
+    image = replace(image, by_page=by_page, storage=found.storage)
+    has_alpha, alpha_remarks = _alpha_verdict(found, array) if channel == "S" else (False, ())
+    image = with_samples(image, array, has_alpha)
     if found.valid is not None:
-        hidden = np.broadcast_to(load(found.valid) == 0, samples.shape[: len(leading) + 2])
-    has_alpha, of_alpha = _alpha_verdict(found, samples)
-    picture = replace(
-        about,
-        leading=leading,
-        is_volume=is_volume,
-        hidden=hidden,
-        remarks=remarks + of_alpha,
-        orientation=1,
-    )
-    return picture.with_samples(samples, has_alpha).upright(about.orientation)
+        image = replace(
+            image, hidden=np.broadcast_to(_load(path, found.valid, lazy) == 0, image.grid)
+        )
+    elif image.alpha is not None and image.is_map:  # On a map, transparency means no data.
+        image = replace(image, hidden=image.alpha == 0)
+    for text in remarks + alpha_remarks:
+        remark(path, text)
+    return _upright(image)
 
 
-def _alpha_verdict(found: Stored, samples: Pixels) -> tuple[bool, tuple[str, ...]]:
+def _load(path: Path, found: Stored, lazy: bool) -> Array:
+    if lazy:
+        from gridcrf.io._chunks import read_in_chunks
+
+        return read_in_chunks(path, found)  # type: ignore[no-any-return]
+    array = np.asarray(found.array)
+    is_borrowed = isinstance(found.array, np.memmap) or not array.flags.writeable
+    return np.array(array, array.dtype.newbyteorder("="), copy=is_borrowed or None)
+
+
+def _alpha_verdict(found: Stored, array: Array) -> tuple[bool, tuple[str, ...]]:
     """Whether the last band is alpha, and a remark if that is open to doubt."""
-    if found.has_alpha is False or found.about.palette is not None:
+    if found.has_alpha is False or found.storage.palette is not None:
         return bool(found.has_alpha), ()
-    band, is_alpha = f"band {samples.shape[-1]}", looks_like_alpha(samples[..., -1])
+    band, is_alpha = f"band {array.shape[-1]}", looks_like_alpha(array[..., -1])
     if found.has_alpha is None and is_alpha:
         return True, (f"{band} is alpha, and counts for nothing",)
     if found.has_alpha is None:
         return False, (f"{band} is taken as a channel, though it is tagged as alpha",)
     doubt = f"{band} is left out as alpha; if it is a measurement, save it as TIFF"
     return True, () if is_alpha else (doubt,)
+
+
+def _upright(image: Image) -> Image:
+    """Undo the EXIF or TIFF orientation."""
+    orientation, row_axis = image.storage.orientation, len(image.leading)
+    if orientation == 1:
+        return image
+    hidden = None if image.hidden is None else turned(image.hidden, orientation, row_axis)
+    array = turned(samples(image), orientation, row_axis)
+    image = with_samples(replace(image, hidden=hidden), array, image.alpha is not None)
+    metadata = image.metadata
+    if orientation > 4:
+        levels = tuple({**level, "X": level["Y"], "Y": level["X"]} for level in metadata.levels)
+        metadata = replace(metadata, dpi=metadata.dpi and metadata.dpi[::-1], levels=levels)
+    transform = image.transform and upright(image.transform, orientation, image.plane_shape)
+    return replace(image, transform=transform, metadata=metadata)

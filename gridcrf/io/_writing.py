@@ -1,221 +1,160 @@
-"""Write pictures in the format that a name asks for, converting only what it cannot hold."""
+"""Write an image in the format that its name asks for."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gridcrf._extras import require_extra
-from gridcrf.io._depth import Pixels, full_scale, rescale, value_range
-from gridcrf.io._everyday import write_everyday
-from gridcrf.io._names import NIFTI_SUFFIXES, TIFF_SUFFIXES, is_ome, is_zarr, suffix_of
-from gridcrf.io._picture import Picture
-from gridcrf.support import atomic_write
-
-
-class _Format(NamedTuple):
-    """What a one-page format can hold. Its dtypes go from shallow to deep."""
-
-    name: str
-    dtypes: tuple[str, ...]
-    channels: tuple[int, ...] = (1, 3)
-    alpha: bool = False
-    icc: bool = False
-    max_side: int = 2**31 - 1
+from gridcrf._checks import ArgumentError, maskable_array
+from gridcrf.io import _stored
+from gridcrf.io._axes import guessed_axes, is_lazy
+from gridcrf.io._conversion import for_array_format, for_picture_format, log_losses
+from gridcrf.io._image import Image, samples, with_samples
+from gridcrf.io._metadata import Storage
+from gridcrf.io._registry import TIFF, ZARR, FileName, Format, format_by_suffix, suffixes
+from gridcrf.io._stored import Compute, Target
+from gridcrf.io._world_file import check_world_file, write_world_file
 
 
-_JPEG = _Format("JPEG", ("uint8",), icc=True, max_side=65500)
-_FORMATS = {
-    ".png": _Format("PNG", ("bool", "uint8", "uint16"), alpha=True, icc=True),
-    ".jpg": _JPEG,
-    ".jpeg": _JPEG,
-    ".webp": _Format("WEBP", ("uint8",), alpha=True, icc=True, max_side=16383),
-    ".bmp": _Format("BMP", ("bool", "uint8")),
-    ".gif": _Format("GIF", ("uint8",), alpha=True, max_side=65535),
-    ".pbm": _Format("PPM", ("bool",), channels=(1,)),
-    ".pgm": _Format("PPM", ("uint8", "uint16"), channels=(1,)),
-    ".ppm": _Format("PPM", ("uint8", "uint16"), channels=(3,)),
-    ".pnm": _Format("PPM", ("bool", "uint8", "uint16")),
-    ".pfm": _Format("PPM", ("float32",), channels=(1,)),
-}
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+def write(
+    path: FileName,
+    array: ArrayLike | Image | Sequence[Image],
+    like: Image | None = None,
+    *,
+    overwrite: bool = True,
+    compute: Compute | None = None,
+) -> None:
+    """Write an array or an image. The file takes its name only when it is whole.
 
-_Tell = Callable[[str], None]
+    What the format cannot hold is converted or left out, and a warning is logged for each.
+
+    Parameters
+    ----------
+    path
+        Its suffix chooses the format. ``.ome.tif`` and ``.ome.zarr`` ask for OME.
+    array
+        An array, which may be lazy; an `Image`; or, for a TIFF, a list of images.
+    like : Image, optional
+        The image that the array was made from, and whose axes and transform it takes. An array of
+        its shape, in its dtype or in floats, is a new version of it and keeps all its metadata.
+        Any other, such as labels or probabilities, keeps only the geometry.
+    overwrite : bool
+        If false, an existing file is an error, even one that another process has just made.
+    compute : callable, optional
+        Computes a Dask collection, for example with a progress bar. By default `dask.compute`.
+    """
+    target = Target(Path(path), overwrite, compute)
+    images = _as_images(array, like)
+    form = _checked_format(target, images)
+    if not overwrite and os.path.lexists(path):
+        raise FileExistsError(f"{path} already exists; pass --overwrite to replace it")
+    if form not in (TIFF, ZARR):
+        images = [_in_memory(target, images[0])]
+    fit = for_picture_format if form.is_picture else for_array_format
+    has_world_file = form.is_picture and "georeference" in form.keeps
+    if has_world_file:
+        check_world_file(target, images[0].transform)
+    form.load(path).write_file(target, [fit(target, form, image) for image in images])
+    if has_world_file:
+        write_world_file(target, images[0].transform)
+    log_losses(target, form, images[0])
 
 
-def check_fits(path: Path, pictures: list[Picture]) -> None:
-    """Raise if no conversion would get `pictures` into the format of `path`."""
-    suffix, first = suffix_of(path), pictures[0]
-    if suffix not in TIFF_SUFFIXES and len(pictures) > 1:
+def check_writable(path: FileName, image: Image | Sequence[Image] | None = None) -> None:
+    """Raise what `write` would for this name and such an image, before the work is done."""
+    _checked_format(Target(Path(path)), [image] if isinstance(image, Image) else image or [])
+
+
+def _checked_format(target: Target, images: Sequence[Image]) -> Format:
+    path, form = target.path, format_by_suffix(target.path)
+    if form is None or not form.is_writable:
+        raise ValueError(
+            f"cannot write {path}: its name must end in {', '.join(suffixes('image'))}"
+        )
+    if form.extra:
+        module = form.load(path)
+    if form is ZARR:
+        module.check_replaceable(path, [image.storage.path for image in images])
+    elif path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name a file to write")
+    if images[1:] and form is not TIFF:
         raise ValueError(f"{path} cannot hold pages of different sizes or kinds; write a .tif file")
-    if suffix not in _FORMATS:
-        return
-    if first.leading:
-        excess = f"{math.prod(first.grid[:-2])} pages"
-    elif first.channels not in (1, 3) and first.coding != "cmyk":
-        excess = f"{first.channels} channels"
-    elif max(first.shape) > _FORMATS[suffix].max_side:
-        excess = f"a side of {max(first.shape)} pixels"
-    else:
-        return
-    raise ValueError(f"{path} cannot hold {excess}; write a .tif or .npy file")
+    if images and (excess := _excess(form, images[0])):
+        raise ValueError(f"{path} cannot hold {excess}; write a .tif or .zarr file")
+    return form
 
 
-def write_pictures(path: Path, pictures: list[Picture]) -> list[str]:
-    """Write `pictures` to `path`, and return a note on each conversion that its format needed."""
-    check_fits(path, pictures)
-    suffix, first = suffix_of(path), pictures[0]
-    # The writers' libraries are slow to import.
-    if is_zarr(path):
-        require_extra("dask", path)
-        from gridcrf.io._lazy import save_pictures
-
-        return save_pictures(path, pictures)
-    changes: list[str] = []
-    with atomic_write(path) as stream:
-        if suffix == ".npy":
-            np.save(stream, _as_array(first))
-        elif suffix in _FORMATS:
-            write_everyday(
-                stream, _fitted(first, _FORMATS[suffix], changes.append), _FORMATS[suffix].name
-            )
-        elif suffix in NIFTI_SUFFIXES:
-            from gridcrf.io._nifti import write_nifti
-
-            write_nifti(stream, first, is_compressed=suffix.endswith(".gz"))
-        else:
-            from gridcrf.io._tiff_writing import write_tiff
-
-            write_tiff(stream, [_for_tiff(p, changes.append) for p in pictures], is_ome(path))
-    converted = [f"{path}: a {suffix} file {change}." for change in dict.fromkeys(changes)]
-    return losses(path, first) + converted
+def _excess(form: Format, image: Image) -> str | None:
+    """What no conversion would get into the format."""
+    if form not in (TIFF, ZARR) and math.prod(image.grid) > _stored.MAX_PIXELS:
+        return "so many pixels"
+    if not form.is_picture:
+        return None
+    if image.leading:
+        return f"{math.prod(image.grid[:-2])} pages"
+    if image.channels not in (1, 3) and image.storage.coding != "cmyk":
+        return f"{image.channels} channels"
+    side = max(image.plane_shape)
+    return f"a side of {side} pixels" if side > form.max_side else None
 
 
-def write_image(path: Path, picture: Picture) -> list[str]:
-    """Write one picture, as `write_pictures` does."""
-    return write_pictures(path, [picture])
+def _as_images(given: Any, like: Image | None) -> list[Image]:
+    images = list(given) if isinstance(given, list | tuple) else [given]
+    if images and all(isinstance(each, Image) for each in images):
+        if like is not None:
+            raise ArgumentError("like", "goes with an array, and not with an Image")
+        return images
+    array = given if is_lazy(given) else maskable_array("array", given)
+    hidden: Any = None
+    if isinstance(array, np.ma.MaskedArray):
+        array, hidden = array.data, np.ma.getmaskarray(array)
+    image = _bare_image(array) if like is None else _image_like(array, like)
+    if hidden is None:
+        return [image]
+    hidden = hidden.reshape(*image.grid, -1).any(axis=-1)
+    return [replace(image, hidden=hidden if image.hidden is None else hidden | image.hidden)]
 
 
-def array_axes(picture: Picture) -> str:
-    """The order of the axes in a bare array: as they came, or else with colours last."""
-    if {"NPY", "ZARR", "NIFTI"} & picture.native.keys():
-        return picture.stored + "".join(a for a in picture.axes if a not in picture.stored)
-    return picture.stored_axes.replace("S", "") + "S" * ("S" in picture.axes)
+def _bare_image(array: Any) -> Image:
+    """Axes are guessed as for a .npy file. A last axis of 4 is RGB and alpha."""
+    if array.ndim < 2 or not array.size:
+        raise ArgumentError(
+            "array", f"must have two axes or more and no empty one, got {array.shape}"
+        )
+    axes = guessed_axes(array.shape)
+    image = Image(array, axes, storage=Storage(axes=axes, is_guess=True))
+    is_rgba = axes == "YXS" and array.shape[2] == 4 and array.dtype.name in ("uint8", "uint16")
+    return with_samples(image, array, is_rgba)
 
 
-def _as_array(picture: Picture) -> Pixels:
-    axes = array_axes(picture)
-    array = picture.samples(axes)
-    if picture.is_derived or {"NPY", "NIFTI"} & picture.native.keys() or axes.find("Y") < 2:
-        return array
-    pages = array.reshape(-1, *array.shape[axes.index("Y") :])
-    return pages if len(pages) > 1 else pages[0]
+def _image_like(array: Any, like: Image) -> Image:
+    if not isinstance(like, Image):
+        raise TypeError(f"like must be an Image from gridcrf.io.read, got {type(like).__name__}")
+    if array.shape == like.array.shape and (
+        array.dtype == like.array.dtype or array.dtype.kind == "f"
+    ):
+        return like.with_array(array)
+    if like.grid not in (array.shape, array.shape[:-1]):
+        raise ArgumentError(
+            "array",
+            f"must have the shape {like.grid} of `like`, with or without a last axis of channels, "
+            f"got {array.shape}",
+        )
+    return like.derived(array)
 
 
-def losses(path: Path, picture: Picture) -> list[str]:
-    """A note on each thing that the picture's source said, and that `path` does not."""
-    suffix, store = suffix_of(path), picture.native.get("ZARR")
-    lacking = {}  # By name, the format that would keep it.
-    if picture.is_map and suffix not in TIFF_SUFFIXES:
-        lacking["georeference"] = ".tif"
-    elif "NIFTI" in picture.native and suffix not in NIFTI_SUFFIXES:
-        lacking["affine"] = ".nii.gz"
-    elif picture.spacing.unit and (suffix in _FORMATS or suffix == ".npy"):
-        lacking["pixel size"] = ".tif"
-    if store and "scale_factor" in store.attributes and not (is_zarr(path) or picture.is_derived):
-        lacking["scale_factor"] = ".zarr"
-    has_code = picture.nodata is not None and math.isfinite(picture.nodata) and not is_zarr(path)
-    has_mask = picture.hidden is not None and picture.alpha is None
-    if (has_code or has_mask) and not picture.is_derived and suffix not in TIFF_SUFFIXES:
-        lacking["mark for no data"] = ".tif"
-    notes = [
-        f"{path}: a {suffix} file holds no {name}, so that was left out; a {keeper} keeps it."
-        for name, keeper in lacking.items()
-    ]
-    return notes + [f"{path}: the input's {part} were not copied." for part in picture.unread]
+def _in_memory(target: Target, image: Image) -> Image:
+    """Compute a lazy image, for a format that is written whole."""
+    if not is_lazy(image.array):
+        return image
+    from gridcrf.io import _chunks
 
-
-def _fitted(picture: Picture, form: _Format, tell: _Tell) -> Picture:
-    if picture.coding == "cmyk" and form.name != "JPEG":
-        tell("holds no CMYK, so the colours were converted to RGB")
-    if picture.coding != "plain" and (picture.coding, form.name) != ("cmyk", "JPEG"):
-        picture = picture.displayed()
-    if picture.pixels.shape[2:] == (1,):
-        picture = replace(picture, pixels=picture.pixels[..., 0])
-    picture = _fit_channels(picture, form, tell)
-    if picture.alpha is not None and not form.alpha:
-        picture = _on_white(picture, picture.alpha, tell)
-    picture = _fit_depth(picture, form, tell)
-    if picture.icc and not form.icc:
-        tell("holds no colour profile, so that was left out")
-    return _for_gif(picture, tell) if form.name == "GIF" else picture
-
-
-def _for_tiff(picture: Picture, tell: _Tell) -> Picture:
-    if picture.pixels.dtype != np.bool_:
-        return picture
-    return _fit_depth(picture, _Format("TIFF", ("bool", "uint8")), tell)
-
-
-def _for_gif(picture: Picture, tell: _Tell) -> Picture:
-    if picture.alpha is None:
-        if picture.channels == 3:
-            tell("holds 256 colours, so the colours were reduced")
-        return picture
-    tell("holds 256 colours and no partial transparency, so both were reduced")
-    opaque = picture.alpha >= 128
-    # Pillow keeps transparency only from RGBA, and only for one colour.
-    pixels = np.broadcast_to(np.atleast_3d(picture.pixels), (*picture.shape, 3)) * opaque[..., None]
-    return replace(picture, pixels=pixels, alpha=opaque * np.uint8(255))
-
-
-def _fit_channels(picture: Picture, form: _Format, tell: _Tell) -> Picture:
-    pixels = picture.pixels
-    if picture.channels in form.channels or picture.coding == "cmyk":
-        return picture
-    if picture.channels == 1:
-        return replace(picture, pixels=np.dstack([pixels] * 3))
-    tell("holds no colour, so the picture was converted to grey")
-    return replace(picture, pixels=_as_dtype(pixels @ _LUMA, pixels))
-
-
-def _on_white(picture: Picture, alpha: Pixels, tell: _Tell) -> Picture:
-    pixels = picture.pixels
-    clear = 1 - alpha / np.float32(full_scale(alpha.dtype))
-    if clear.any():
-        tell("holds no transparency, so the picture was laid on white")
-        clear = clear if pixels.ndim == 2 else clear[..., None]
-        white = 0 if picture.coding == "cmyk" else value_range(pixels)[1]
-        pixels = _as_dtype(pixels * (1 - clear) + white * clear, pixels)
-    return replace(picture, pixels=pixels, alpha=None)
-
-
-def _as_dtype(values: Pixels, like: Pixels) -> Pixels:
-    return (values if like.dtype.kind == "f" else values.round()).astype(like.dtype)
-
-
-def _fit_depth(picture: Picture, form: _Format, tell: _Tell) -> Picture:
-    pixels, alpha = picture.pixels, picture.alpha
-    one_bit = pixels.dtype == np.bool_
-    if pixels.dtype.name in form.dtypes and not (one_bit and picture.axes[-1] == "S"):
-        return picture
-    dtype = np.dtype("uint8" if one_bit and "uint8" in form.dtypes else form.dtypes[-1])
-    if (absent := picture.absent()) is not None:
-        pixels = np.where(absent, np.nan, pixels)
-    low, high = value_range(pixels)
-    lacks = f"holds no {picture.pixels.dtype} values, so"
-    if dtype.kind == "b":
-        tell(f"{lacks} those above {(low + high) / 2:g} became white and the rest black")
-        pixels = pixels > (low + high) / 2
-    elif dtype.kind == "f" or (pixels.dtype.kind in "iu" and 0 <= low < high <= full_scale(dtype)):
-        tell(f"{lacks} they were stored as {dtype}")
-        pixels = pixels.astype(dtype)
-    else:
-        tell(f"{lacks} {low:g} to {high:g} was scaled to {dtype}, 0 to {full_scale(dtype)}")
-        pixels = rescale(pixels, (low, high), dtype)
-    if alpha is not None:
-        alpha = rescale(alpha, (0, full_scale(alpha.dtype)), dtype)
-    return replace(picture, pixels=pixels, alpha=alpha)
+    with _chunks.scratch_folder(target.path) as folder:
+        stored = _chunks.store(folder / "samples", samples(image), _chunks.SIDE, target.compute)
+        image = with_samples(image, stored[...], image.alpha is not None)
+    return image if image.hidden is None else replace(image, hidden=np.asarray(image.hidden))

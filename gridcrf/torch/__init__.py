@@ -3,12 +3,10 @@
 Tensors have PyTorch's layout: (N, channels, H, W) or (N, channels, Z, H, W).
 """
 
-from importlib.util import find_spec as _find_spec
+# ruff: noqa: E402
+from gridcrf._extras import require_extra as _require_extra
 
-from gridcrf._checks import missing_extra as _missing_extra
-
-if _find_spec("torch") is None:
-    raise _missing_extra("torch", "gridcrf.torch")
+_require_extra("torch", "gridcrf.torch")
 
 from gridcrf.torch._gaussian import gaussian_mean
 from gridcrf.torch._layer import CRF

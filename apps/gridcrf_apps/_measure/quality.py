@@ -1,14 +1,12 @@
-"""How near an image is to a clean reference, and a mask to the truth."""
+"""How near an image is to a clean reference."""
 
 import math
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from gridcrf.io._depth import Pixels, value_range
+from gridcrf.support import value_range
 
 _WINDOW = 7
 _BAND_ROWS = 256
@@ -22,35 +20,6 @@ class Quality(NamedTuple):
 
     def __str__(self) -> str:
         return f"PSNR {self.psnr:.2f} dB, SSIM {self.ssim:.4f}"
-
-
-@dataclass
-class Overlaps:
-    """Intersection and union for each class, with the pixels of all images pooled."""
-
-    both: Counter[int] = field(default_factory=Counter)
-    either: Counter[int] = field(default_factory=Counter)
-
-    def add(self, labels: Pixels, truth: Pixels) -> None:
-        """`truth` hides the pixels that are not scored."""
-        found, right = labels[~np.ma.getmaskarray(truth)], np.ma.compressed(truth)
-        agree = found == right
-        for counter, values in (
-            (self.both, right[agree]),
-            (self.either, np.append(right, found[~agree])),
-        ):
-            classes, areas = np.unique(values, return_counts=True)
-            counter.update(dict(zip(classes.tolist(), areas.tolist(), strict=True)))
-
-    def iou(self, label: int) -> float:
-        return self.both[label] / self.either[label] if self.either[label] else np.nan
-
-    def mean(self) -> float:
-        return float(np.mean(list(map(self.iou, self.either)))) if self.either else np.nan
-
-    def accuracy(self) -> float:
-        """A wrong pixel is in the unions of two classes."""
-        return 2 * self.both.total() / (self.both.total() + self.either.total())
 
 
 def image_quality(
@@ -91,7 +60,7 @@ def image_quality(
     if not 0 < high - low < math.inf:
         raise ValueError(f"data_range must be a positive number; got {data_range}")
 
-    def bands(rows: slice) -> list[Pixels]:
+    def bands(rows: slice) -> list[NDArray[Any]]:
         # In bands, because SSIM makes a dozen float64 copies of what it is given.
         pair = (np.where(hidden[rows], 0, pixels[rows]) for pixels in (image, reference))
         return [pixels.astype(np.float64) / (high - low) for pixels in pair]

@@ -3,55 +3,53 @@
 import itertools
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 
-from gridcrf.io._names import IMAGE_SUFFIXES, ZARR, is_folder, is_zarr, stem_of, suffix_of
+from gridcrf import io
 from gridcrf_apps._outputs import check_folder, check_output
-from gridcrf_apps._terminal import describe, note, progress_bar, report
+from gridcrf_apps._terminal import describe, naming, note, progress_bar, report
+from gridcrf_apps.cli import _records
 from gridcrf_apps.cli._interrupts import interrupted
+from gridcrf_apps.cli._options import flag_names
 
-Suffix = str | Callable[[Path], str] | None
 
+@dataclass(frozen=True)
+class Job:
+    """One input, and where its result goes.
 
-class Job(NamedTuple):
-    """One input, where its result goes, and what `check_output` should allow there."""
+    Attributes
+    ----------
+    suffixes
+        Those that the `target` may have.
+    companions
+        The other files that the result depends on, such as a map of probabilities or a model.
+    extras
+        Further outputs by their kind, such as ``"probabilities"``.
+    """
 
     source: Path
     target: Path
     suffixes: Sequence[str]
     overwrite: bool
     is_in_folder: bool = False
+    companions: tuple[Path, ...] = ()
+    extras: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [self.target, *self.extras.values()]
 
     def check(self) -> None:
-        """Raise unless the input exists and the result can be written."""
+        """Raise unless the input exists and the results can be written."""
         self.source.stat()
         hint = ", or --resume to keep it and do the rest" if self.is_in_folder else ""
         check_output(self.target, self.suffixes, overwrite=self.overwrite, hint=hint)
-
-    @property
-    def is_done(self) -> bool:
-        """A result takes its name only when it is whole."""
-        return self.target.exists() and not self.target.samefile(self.source)
-
-
-def image_files(folder: Path) -> list[Path]:
-    """List the images directly in `folder`, by name, without hidden files."""
-    files = sorted(
-        path
-        for path in folder.iterdir()
-        if suffix_of(path) in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and not is_folder(path)
-    )
-    if not files:
-        raise ValueError(
-            f"there are no images in the folder {folder} (subfolders are not searched)"
-        )
-    return files
+        for path in self.extras.values():
+            check_output(path, [io.split_name(path)[1]], overwrite=self.overwrite)
 
 
 def plan_jobs(
@@ -61,99 +59,128 @@ def plan_jobs(
     *,
     overwrite: bool,
     resume: bool = False,
-    suffix: Suffix = None,
+    suffix_for: Callable[[Path], str] | None = None,
+    format_name: str | None = None,
     as_folder: bool = False,
 ) -> list[Job]:
     """Pair each input file with its output, and create the output folder if one is meant.
 
     `output` is text because a final slash matters: it names a folder, as does a name without a
-    suffix. Files in a folder keep their input's name, with `suffix` if one is given,
-    or with the one that it gives for the input.
+    suffix. A file in a folder has its input's stem, and the suffix that `format_name` or else
+    `suffix_for` gives.
     """
     if resume and overwrite:
         raise click.UsageError("pass --resume or --overwrite, not both")
-    target = Path(output)
-    one_file = len(inputs) == 1 and not as_folder and not is_folder(inputs[0])
-    if is_zarr(target) or not (target.is_dir() or output.endswith(("/", os.sep))):
-        if one_file and target.suffix:
+    target, suffix = Path(output), io.split_name(output)[1]
+    is_one_file = len(inputs) == 1 and not as_folder and not io.is_folder(inputs[0])
+    if suffix == ".zarr" or not (target.is_dir() or output.endswith(("/", os.sep))):
+        if is_one_file and suffix:
+            if format_name and suffix != f".{format_name}":
+                raise click.UsageError(
+                    f"--format {format_name} does not agree with the name {target}"
+                )
             job = Job(inputs[0], target, suffixes, overwrite)
-            if not (resume and job.is_done):
+            if not (resume and target.exists()):
                 job.check()
             return [job]
-        if target.exists() or suffix_of(target) in (*suffixes, *IMAGE_SUFFIXES):
+        if target.exists() or suffix in (*suffixes, *io.suffixes("image")):
             raise click.UsageError(f"the output must be a folder here, but {target} names a file")
+    elif any(os.path.lexists(target / name) for name in ("zarr.json", ".zarray", ".zgroup")):
+        raise click.UsageError(f"{target} is part of a Zarr store; name a new .zarr or a folder")
 
-    found = [file for path in inputs for file in (_listed(path) if is_folder(path) else [path])]
+    found = [f for path in inputs for f in (io.list_images(path) if io.is_folder(path) else [path])]
     sources = list({(file.parent.resolve(), file.name): file for file in found}.values())
     target.mkdir(parents=True, exist_ok=True)
     check_folder(target)
-    names = _distinct_names(sources, target, suffix)
+    ending = (lambda _: f".{format_name}") if format_name else suffix_for or io.default_suffix
+    names = _distinct_names({s: (io.split_name(s)[0], ending(s)) for s in sources}, target)
     return [Job(source, target / names[source], suffixes, overwrite, True) for source in sources]
 
 
-def _listed(folder: Path) -> list[Path]:
-    files = image_files(folder)
-    others = sorted({path for path in folder.iterdir() if path.name[0] != "."} - set(files))
-    if others:
-        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        note(f"Skipping {others[0]}{more}: only images directly in the folder are read.")
-    return files
-
-
-def _wanted_name(source: Path, suffix: Suffix) -> Path:
-    # A TIFF can hold whatever a file with an unusual name turns out to be.
-    own = source.name[len(stem_of(source)) :] if suffix_of(source) in IMAGE_SUFFIXES else ".tif"
-    own = ZARR if is_zarr(source) else own
-    return Path(stem_of(source) + (suffix(source) if callable(suffix) else suffix or own))
-
-
-def _distinct_names(sources: list[Path], folder: Path, suffix: Suffix) -> dict[Path, str]:
-    """Name each output after its input, numbering those that would collide.
+def _distinct_names(wanted: Mapping[Path, tuple[str, str]], folder: Path) -> dict[Path, str]:
+    """Give each input the (stem, suffix) that it wants, numbering those that would collide.
 
     Case is ignored, as it is on most desktop file systems.
     """
-    wanted = {source: _wanted_name(source, suffix) for source in sources}
     # An input that lives in the output folder owns its name: no other result may replace it.
     owners = {
         source.resolve().name.casefold(): source
-        for source in sources
+        for source in wanted
         if source.resolve().parent == folder.resolve()
     }
-    for source, name in wanted.items():
-        owners.setdefault(str(name).casefold(), source)
+    for source, parts in wanted.items():
+        owners.setdefault("".join(parts).casefold(), source)
 
     names, counters = {}, defaultdict[str, "itertools.count[int]"](lambda: itertools.count(2))
-    for source, name in wanted.items():
-        stem, ending = stem_of(name), name.name[len(stem_of(name)) :]
-        numbered = (f"{stem}_{number}{ending}" for number in counters[name.name.casefold()])
+    for source, (stem, suffix) in wanted.items():
+        name = stem + suffix
+        numbered = (f"{stem}_{number}{suffix}" for number in counters[name.casefold()])
         names[source] = next(
             candidate
-            for candidate in itertools.chain([str(name)], numbered)
+            for candidate in itertools.chain([name], numbered)
             if owners.setdefault(candidate.casefold(), source) == source
         )
-        if names[source] != str(name):
+        if names[source] != name:
             note(f"{source} goes to {folder / names[source]}, because {name} is another input's.")
     return names
+
+
+def with_extra(
+    jobs: Sequence[Job], kind: str, path: Path | None, suffixes: Sequence[str], usual: str
+) -> list[Job]:
+    """Give each job a further output: `path` itself, or a file in that folder.
+
+    Such a file is named as the job's result is, and has the `usual` suffix unless that one's fits.
+    """
+    if path is None:
+        return list(jobs)
+    suffix = io.split_name(path)[1]
+    if suffix == ".zarr" or (suffix and not path.is_dir()):
+        if jobs[1:]:
+            raise click.UsageError(
+                f"for many inputs the {kind} need a folder, but {path} names a file"
+            )
+        if suffix not in suffixes:
+            raise click.UsageError(
+                f"cannot write {path}: its name must end in {', '.join(suffixes)}"
+            )
+        return [replace(jobs[0], extras={**jobs[0].extras, kind: path})]
+    path.mkdir(parents=True, exist_ok=True)
+    names = (io.split_name(job.target) for job in jobs)
+    paths = (path / (stem + (own if own in suffixes else usual)) for stem, own in names)
+    return [
+        replace(job, extras={**job.extras, kind: at}) for job, at in zip(jobs, paths, strict=True)
+    ]
 
 
 def run_jobs(
     jobs: Sequence[Job],
     work: Callable[[Job], None],
     title: str,
-    resume: Callable[[Job], None] | None = None,
+    settings: object = None,
+    keep: Callable[[Job], None] | None = None,
 ) -> None:
-    """Call `work` on each job, or `resume` on one that is done, if that is given.
+    """Call `work` on each job. Failures are reported as they come, and raised at the end.
 
-    Failures are reported as they come, and raised at the end.
+    If `keep` is given, it is called instead for a job whose result was made earlier from the same
+    files with the same `settings`.
     """
 
     def run(job: Job) -> None:
-        if resume and job.is_done:
-            resume(job)
+        recipe = _records.recipe((title, settings), [job.source, *job.companions])
+        if keep and _records.is_recorded(recipe, job.outputs):
+            keep(job)
             report(f"{job.target}: kept from an earlier run")
-        else:
-            job.check()
+            return
+        if keep and (there := [path for path in job.outputs if os.path.lexists(path)]):
+            raise FileExistsError(
+                f"{there[0]} is not on record as a result of {job.source} with these settings; "
+                "move it away, or pass --overwrite in place of --resume"
+            )
+        job.check()
+        with naming(**flag_names()):
             work(job)
+        _records.record(recipe, job.outputs)
 
     if len(jobs) == 1:
         run(jobs[0])
@@ -169,14 +196,7 @@ def run_jobs(
                     raise
                 failures += 1
                 message = describe(error)
-                named = job.source.name in message
-                note(f"Error: {message}" if named else f"Error: {job.source}: {message}")
+                is_named = job.source.name in message
+                note(f"Error: {message}" if is_named else f"Error: {job.source}: {message}")
     if failures:
         raise click.ClickException(f"{failures} of {len(jobs)} files failed")
-
-
-def check_format(jobs: Sequence[Job], format_name: str | None) -> None:
-    if format_name and suffix_of(jobs[0].target) != f".{format_name}":
-        raise click.UsageError(
-            f"--format {format_name} does not agree with the name {jobs[0].target}"
-        )

@@ -1,178 +1,207 @@
 """Denoise one file, frame by frame, and write and print all that was asked for."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf import Restoration, restore
-from gridcrf.io import Picture, check_fits, read_missing, write_pictures
-from gridcrf.io._depth import Pixels, full_scale, rescale, value_range
-from gridcrf.io._names import ARRAY_SUFFIXES, suffix_of
-from gridcrf.io._nodata import with_nodata
-from gridcrf.io._options import Reading
-from gridcrf.support import atomic_write
-from gridcrf_apps._plots.screen import page_name, telling_page
-from gridcrf_apps._terminal import by_frame, note, report
+import gridcrf
+from gridcrf import Restoration, io
+from gridcrf.support import atomic_write, rescale, value_range
+from gridcrf_apps._terminal import by_frame, naming, note, report
 from gridcrf_apps.cli._batch import Job
 from gridcrf_apps.cli._denoising_notes import advice, is_unchanged, noting_warnings, summary
-from gridcrf_apps.cli._inputs import open_pictures
-from gridcrf_apps.cli._references import Reference, Scores, read_references, values_of
+from gridcrf_apps.cli._inputs import Inputs, is_lazy, require_memory_for
+from gridcrf_apps.cli._labelling import Array
+from gridcrf_apps.cli._pages import page_name, telling_page
+from gridcrf_apps.cli._references import Reference, Scores, read_references, shown_values
+
+_GLANCE = 1024  # Sets the size of the part of a lazy result that is compared with its input.
+
+Done = list[
+    tuple[io.Image, Restoration | None]
+]  # Each frame, and its result unless it has no data.
 
 
 class SideFiles(NamedTuple):
-    """The optional inputs and outputs of ``gridcrf denoise``."""
+    """The optional inputs and outputs. `references` are by their input's path."""
 
     mask: Path | None
-    reference: Path | None
+    references: Mapping[Path, Path]
     figure: Path | None
     uncertainty: Path | None
 
 
-def denoise_file(
-    job: Job, reading: Reading, side: SideFiles, settings: Mapping[str, Any], *, as_floats: bool
-) -> list[Scores]:
-    """Do one job. `settings` are keywords of `gridcrf.restore`."""
-    stored = open_pictures(job.source, reading)
-    pictures = [picture.without_palette() for picture in stored]
-    check_fits(job.target, pictures)
-    if side.uncertainty:
-        check_fits(side.uncertainty, [p.derived(np.empty(p.grid, bool)) for p in pictures])
-    references = read_references(side.reference, pictures, reading) if side.reference else []
-    if as_floats:
-        pictures = list(map(in_floats, pictures))
+@dataclass
+class Denoiser:
+    """`settings` are keywords of `gridcrf.restore`, and `limits` come from `shared_limits`."""
 
-    done = _restored(job, pictures, side, settings)
-    images = (with_nodata(r.image, frame) if r else frame.pixels for frame, r in done)
-    cleaned = [replace(p, pixels=joined) for p, joined in _joined(pictures, images)]
-    notes = write_pictures(job.target, cleaned)
-    if any(picture.palette is not None for picture in stored) and suffix_of(job.target) != ".gif":
-        notes.append(f"{job.target}: written without a palette, which would put noise back.")
-    if side.uncertainty:
-        deviations = (r.std if r else np.zeros_like(frame.pixels, np.float32) for frame, r in done)
-        notes += _write_uncertainty(side.uncertainty, list(_joined(pictures, deviations)))
-    if side.figure:
-        reference = references[0] if references else None
-        _write_figure(side.figure, job.source.name, pictures[0], cleaned[0], reference)
+    files: Inputs
+    side: SideFiles
+    settings: Mapping[str, Any]
+    as_floats: bool
+    limits: Mapping[str, tuple[float, float]]
+    scores: list[Scores] = field(default_factory=list)
 
-    for line in notes:
-        note(line)
-    report(f"{job.target}: {summary(pictures, [result for _, result in done if result])}")
-    if side.mask is None:
-        _warn_if_idle(job.target, [(frame, r) for frame, r in done if r], settings)
-    return _scored(references, pictures, cleaned)
+    def write(self, job: Job) -> None:
+        images, side = self.files.open_all(job.source), self.side
+        reference = side.references.get(job.source)
+        require_memory_for(
+            images[0], reference=reference, figure=side.figure, uncertainty=side.uncertainty
+        )
+        io.check_writable(job.target, images)
+        if side.uncertainty:
+            io.check_writable(side.uncertainty, [x.derived(np.empty(x.grid, bool)) for x in images])
+        references = read_references(reference, images, self.files.reading) if reference else []
+        images = list(map(self._prepared, images))
 
+        with naming(image=job.source, mask=side.mask):
+            with noting_warnings(job.target):
+                done = self._restored(job, images)
+            hint = self._hint(done)  # Before the result is written, as it may replace its input.
+            arrays = (result.image if result else frame.array for frame, result in done)
+            cleaned = [image.with_array(array) for image, array in _joined(images, arrays)]
+            compute = self.files.computing(job.source.name)
+            io.write(job.target, cleaned, overwrite=job.overwrite, compute=compute)
+        if side.uncertainty:
+            deviations = (r.std if r else np.zeros_like(x.array, np.float32) for x, r in done)
+            _write_uncertainty(side.uncertainty, list(_joined(images, deviations)), job.overwrite)
+        if side.figure:
+            _write_figure(side.figure, job, images[0], cleaned[0], next(iter(references), None))
 
-def _restored(
-    job: Job, pictures: list[Picture], side: SideFiles, settings: Mapping[str, Any]
-) -> list[tuple[Picture, Restoration | None]]:
-    """Each frame, and its result unless it has no data."""
-    frames = [
-        pair
-        for picture in pictures
-        for pair in gaps_of(picture, read_missing(side.mask, picture) if side.mask else None)
-    ]
+        manner = ", in chunks" * is_lazy(images[0])
+        report(f"{job.target}: {summary(images, [result for _, result in done if result])}{manner}")
+        if hint:
+            note(f"{job.target}: {hint}")
+        self._score(references, images, cleaned)
 
-    def clean(pair: tuple[Picture, Pixels | None], progress: Any) -> Restoration | None:
-        frame, gaps = pair
-        if (void := frame.void()) is not None and void.all():
+    def report_mean_score(self) -> None:
+        if self.scores[1:]:
+            report(f"mean of {len(self.scores)}: {Scores.mean(self.scores)}")
+
+    def _prepared(self, image: io.Image) -> io.Image:
+        if self.as_floats:
+            return image.displayed().astype(np.float32)
+        limits = self.limits.get(image.array.dtype.name)
+        return image.with_limits(*limits) if limits and image.white is None else image
+
+    def _restored(self, job: Job, images: list[io.Image]) -> Done:
+        frames = []
+        for image in images:
+            missing = io.read_missing(self.side.mask, image) if self.side.mask else None
+            for index in np.ndindex(image.series_shape):
+                marked = None if missing is None else np.broadcast_to(missing, image.grid)[index]
+                frames.append((image.part(index), marked))
+        results = by_frame(job.source.name, self._restore, frames)
+        if not any(results):
+            raise ValueError(f"{job.source} has no data at any pixel")
+        return [(frame, result) for (frame, _), result in zip(frames, results, strict=True)]
+
+    def _restore(self, part: tuple[io.Image, Array | None], progress: Any) -> Restoration | None:
+        frame, missing = part
+        options = {"mask": gaps_in(frame, missing), "spacing": frame.voxel, **self.settings}
+        if is_lazy(frame):
+            from gridcrf.dask import restore
+
+            return restore(frame.array, **options)
+        if (void := frame.nodata_pixels()) is not None and void.all():
             return None
-        return restore(
-            frame.pixels,
-            mask=gaps,
-            spacing=frame.voxel,
-            uncertainty=side.uncertainty is not None,
-            progress=progress,
-            **settings,
+        wants_deviation = self.side.uncertainty is not None
+        return gridcrf.restore(
+            frame.array, uncertainty=wants_deviation, progress=progress, **options
         )
 
-    with noting_warnings(job.target):
-        results = by_frame(job.source.name, clean, frames)
-    if not any(results):
-        raise ValueError(f"{job.source} has no data at any pixel")
-    return [(frame, result) for (frame, _), result in zip(frames, results, strict=True)]
+    def _hint(self, done: Done) -> str | None:
+        """What to say if no noise was removed."""
+        settings, pairs = self.settings, [(frame, result) for frame, result in done if result]
+        if self.side.mask is not None:
+            return None
+        if not settings["strength"]:
+            is_idle = not settings["colour_strength"]
+            return "--strength 0 removes no noise. It only fills in missing pixels." * is_idle
+        pairs = [_middle_of(*pairs[0])] if is_lazy(pairs[0][0]) else pairs
+        return advice(pairs[0][1].noise, settings) if all(is_unchanged(*x) for x in pairs) else None
+
+    def _score(
+        self, references: list[Reference], before: list[io.Image], after: list[io.Image]
+    ) -> None:
+        triples = zip(references, before, after, strict=False)
+        scores = [score for reference, *pair in triples for score in reference.scores(*pair)]
+        for number, score in enumerate(scores, start=1):
+            report(f"page {number}: {score}" if scores[1:] else str(score))
+        self.scores += scores
 
 
-def _warn_if_idle(
-    target: Path, done: list[tuple[Picture, Restoration]], settings: Mapping[str, Any]
+def shared_limits(files: Inputs, jobs: Sequence[Job]) -> dict[str, tuple[float, float]]:
+    """Black and white for each dtype, over the inputs that go to another, shallower format.
+
+    With one scale for all of them, a dark picture of a series stays darker than a bright one.
+    """
+    limits: dict[str, tuple[float, float]] = {}
+    for job in jobs if jobs[1:] else []:
+        suffix = io.split_name(job.target)[1]
+        if suffix in (*io.suffixes("array"), io.split_name(job.source)[1]):
+            continue
+        with suppress(OSError, ValueError, ImportError):  # The job itself reports a bad file.
+            image = files.open_all(job.source)[0]
+            if image.white is None and image.array.itemsize > 1 and not is_lazy(image):
+                black, white = value_range(image.filled())
+                before = limits.get(image.array.dtype.name, (black, white))
+                limits[image.array.dtype.name] = min(before[0], black), max(before[1], white)
+    return limits
+
+
+def gaps_in(frame: io.Image, missing: Array | None) -> Array | None:
+    """The values to fill in: those with no data, and those at the `missing` pixels."""
+    absent = frame.nodata_values()
+    if absent is None or missing is None:
+        return missing if absent is None else absent
+    return absent | (missing[..., None] if frame.has_channels else missing)
+
+
+def _middle_of(frame: io.Image, result: Restoration) -> tuple[io.Image, Restoration]:
+    """Part of one chunk, which is computed again."""
+    crop = tuple(slice(n // 2, n // 2 + _GLANCE // len(frame.grid) ** 2) for n in frame.grid)
+    before, after = np.asarray(frame.array[crop]), np.asarray(result.image[crop])
+    hidden = None if frame.hidden is None else np.asarray(frame.hidden[crop])
+    return replace(frame, array=before, alpha=None, hidden=hidden), replace(result, image=after)
+
+
+def _joined(images: list[io.Image], frames: Iterator[Any]) -> Iterator[tuple[io.Image, Array]]:
+    for image in images:
+        yield image, image.joined([next(frames) for _ in np.ndindex(image.series_shape)])
+
+
+def _write_uncertainty(
+    path: Path, deviations: list[tuple[io.Image, Array]], overwrite: bool
 ) -> None:
-    if settings["strength"] and all(is_unchanged(*pair) for pair in done):
-        note(f"{target}: {advice(done[0][1].noise, settings)}")
-    elif not settings["strength"] and not settings["colour_strength"]:
-        note(f"{target}: --strength 0 removes no noise. It only fills in missing pixels.")
-
-
-def _scored(
-    references: list[Reference], before: list[Picture], after: list[Picture]
-) -> list[Scores]:
-    scores = [
-        score
-        for reference, *pair in zip(references, before, after, strict=False)
-        for score in reference.scores(*pair)
-    ]
-    for number, score in enumerate(scores):
-        report(f"page {number + 1}: {score}" if len(scores) > 1 else str(score))
-    return scores
-
-
-def gaps_of(picture: Picture, missing: Pixels | None) -> Iterator[tuple[Picture, Pixels | None]]:
-    """Each frame, and which of its values are missing or have no data."""
-    for index in np.ndindex(picture.series_shape):
-        frame = picture.part(index)
-        gaps = frame.absent()
-        if missing is not None:
-            marked = np.broadcast_to(missing, picture.grid)[index]
-            if gaps is not None:
-                marked = gaps | (marked[..., None] if frame.has_channels else marked)
-            gaps = marked
-        yield frame, gaps
-
-
-def _joined(pictures: list[Picture], frames: Iterator[Any]) -> Iterator[tuple[Picture, Pixels]]:
-    for picture in pictures:
-        yield picture, picture.joined([next(frames) for _ in np.ndindex(picture.series_shape)])
-
-
-def in_floats(picture: Picture) -> Picture:
-    """With the same values, but for alpha, which floats hold from 0 to 1."""
-    picture = picture.displayed()
-    alpha, native = picture.alpha, dict(picture.native)
-    alpha = None if alpha is None else (alpha / full_scale(alpha.dtype)).astype(np.float32)
-    if "NIFTI" in native:
-        native["NIFTI"] = native["NIFTI"]._replace(scaling=None)
-    return replace(picture, pixels=picture.pixels.astype(np.float32), alpha=alpha, native=native)
-
-
-def _write_uncertainty(path: Path, deviations: list[tuple[Picture, Pixels]]) -> list[str]:
-    pictures = []
-    for picture, values in deviations:
-        absent = picture.absent()
+    results = []
+    for image, values in deviations:
+        absent = image.nodata_values()
         values = values if absent is None else np.where(absent, np.nan, values)
-        derived = picture.derived(values, nodata=None if absent is None else np.nan)
-        pictures.append(replace(derived, stored=picture.stored))
-    if suffix_of(path) in ARRAY_SUFFIXES:
-        return write_pictures(path, pictures)
-    grey = np.nan_to_num(pictures[0].with_channel_axis().mean(axis=-1))
-    white = float(grey.max()) or value_range(grey)[1]
-    notes = write_pictures(path, [pictures[0].derived(rescale(grey, (0, white), np.uint8))])
-    return [
-        *notes,
-        f"{path}: white is a deviation of {white:.3g}; a .tif or .npy keeps the values.",
-    ]
+        results.append(image.derived(values, None if absent is None else np.nan))
+    if io.split_name(path)[1] in io.suffixes("array"):
+        io.write(path, results, overwrite=overwrite)
+        return
+    grey = np.nan_to_num(np.atleast_3d(results[0].array).mean(axis=-1))
+    white = float(grey.max()) or 1
+    io.write(path, results[0].derived(rescale(grey, (0, white), np.uint8)), overwrite=overwrite)
+    note(f"{path}: white is a deviation of {white:.3g}; a .tif or .npy keeps the values.")
 
 
 def _write_figure(
-    path: Path, title: str, before: Picture, after: Picture, reference: Reference | None
+    path: Path, job: Job, before: io.Image, after: io.Image, reference: Reference | None
 ) -> None:
     from gridcrf_apps._plots.before_and_after import before_and_after
 
     index, ratio = telling_page(after), reference.ratio if reference else 1
     figure = before_and_after(
-        *(values_of(picture.part(index), ratio) for picture in (before, after)),
-        reference=values_of(reference.picture.part(index)) if reference else None,
-        title=title.replace("\n", "\\n") + page_name(after, index),
+        *(shown_values(image.part(index), ratio) for image in (before, after)),
+        reference=shown_values(reference.image.part(index)) if reference else None,
+        title=job.source.name.replace("\n", "\\n") + page_name(after, index),
     )
-    with atomic_write(path) as stream:
+    with atomic_write(path, overwrite=job.overwrite) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower())

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gridcrf import Restoration
-from gridcrf.io import Picture
+from gridcrf import Restoration, io
 from gridcrf_apps._terminal import note
 
 _UNSEEN = 0.01  # A change of this share of the picture's contrast is about half a grey level.
 
 
-def summary(pictures: list[Picture], results: list[Restoration]) -> str:
+def summary(images: list[io.Image], results: list[Restoration]) -> str:
     """Say how the file was understood, and what noise was found in it."""
-    parts = [f"{len(results)} pages"] if len(pictures) > 1 else []
-    parts += dict.fromkeys(picture.summary() for picture in pictures)
+    parts = [f"{len(results)} pages"] if len(images) > 1 else []
+    parts += dict.fromkeys(image.summary() for image in images)
     if len(results) == 1:
         return ", ".join([*parts, results[0].description])
     parts += dict.fromkeys(f"{result.noise} noise" for result in results)
@@ -56,12 +55,15 @@ def advice(noise: str, settings: Mapping[str, Any]) -> str:
     return f"the result is nearly the input, as little noise was removed. {hint}"
 
 
-def is_unchanged(frame: Picture, result: Restoration) -> bool:
+def is_unchanged(frame: io.Image, result: Restoration) -> bool:
     if result.noise == "binary":
-        return bool(np.array_equal(frame.pixels, result.image))
-    step, absent = max(1, len(frame.pixels) // (16 if frame.is_volume else 256)), frame.absent()
+        return bool(np.array_equal(frame.array, result.image))
+    step, absent = (
+        max(1, len(frame.array) // (16 if frame.is_volume else 256)),
+        frame.nodata_values(),
+    )
     known = np.s_[...] if absent is None else ~absent[::step]
-    before, after = (x[::step][known].astype(np.float64) for x in (frame.pixels, result.image))
+    before, after = (x[::step][known].astype(np.float64) for x in (frame.array, result.image))
     if not before.size or not np.isfinite(before).all():
         return False
     # The contrast is from percentiles, so that a fill value does not set it.

@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 import click
 
 from gridcrf import __version__
-from gridcrf_apps._terminal import describe, note
+from gridcrf_apps._terminal import describe, naming, note, showing_log
 from gridcrf_apps.cli._interrupts import interrupted, stop_on_signals
+from gridcrf_apps.cli._options import flag_names
 from gridcrf_apps.cli.compare import compare
 from gridcrf_apps.cli.denoise import denoise
 from gridcrf_apps.cli.predict import predict
@@ -21,37 +22,20 @@ from gridcrf_apps.cli.segment import segment
 from gridcrf_apps.cli.train import train
 from gridcrf_apps.cli.warmup import warmup
 
-
-class _Notes(logging.Handler):
-    """Shows what the library logs."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        note(record.getMessage())
+COMMANDS = [denoise, segment, refine, compare, train, predict, warmup]
 
 
-logging.getLogger("gridcrf").addHandler(_Notes())
-logging.getLogger("gridcrf").setLevel(logging.INFO)
+def _framed(run: Callable[..., None]) -> Callable[..., None]:
+    """Show the library's log and its first compilation, and word its errors with flags."""
 
-COMMANDS = [
-    denoise,
-    segment,
-    refine,
-    compare,
-    train,
-    predict,
-    warmup,
-]
-
-
-def _announcing_compilation(run: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(run)
-    def announced(**arguments: object) -> None:
+    def framed(**arguments: object) -> None:
         from gridcrf_apps.cli._compiling import compilation_note
 
-        with compilation_note(run.__name__):
+        with compilation_note(run.__name__), showing_log(), naming(**flag_names()):
             run(**arguments)
 
-    return announced
+    return framed
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -62,7 +46,7 @@ def gridcrf() -> None:
 
 for _command in COMMANDS:
     assert _command.callback is not None
-    _command.callback = _announcing_compilation(_command.callback)
+    _command.callback = _framed(_command.callback)
     gridcrf.add_command(_command)
 
 

@@ -5,11 +5,10 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
-from gridcrf.io._options import Reading
 from gridcrf_apps._solvers import SOLVER_NAMES
 
 # An unreadable file is a failure (exit code 1, and a batch goes on), not bad usage.
@@ -28,6 +27,17 @@ class FiniteRange(click.FloatRange):
         if not math.isfinite(number):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
+
+
+def whole_numbers(
+    _: click.Context, option: click.Parameter, text: str | None
+) -> tuple[int, ...] | None:
+    """The callback of an option such as ``--keep 1,3``."""
+    if text is None:
+        return None
+    if not re.fullmatch(r" *-?\d{1,9} *(, *-?\d{1,9} *)*", text):
+        raise click.BadParameter(f"{text!r} is not whole numbers, as in {option.metavar}.")
+    return tuple(map(int, text.split(",")))
 
 
 solver = click.option(
@@ -57,7 +67,15 @@ scheduler = click.option(
 )
 overwrite = click.option("--overwrite", is_flag=True, help="Replace files that already exist.")
 resume = click.option(
-    "--resume", is_flag=True, help="Keep the results that a folder holds already, and do the rest."
+    "--resume",
+    is_flag=True,
+    help="Keep the results that were made from the same inputs and settings, and do the rest.",
+)
+save_probabilities = click.option(
+    "--save-probabilities",
+    type=PATH,
+    metavar="PATH",
+    help="Also write the (H, W, K) probabilities: a file such as .npy or .tif, or a folder.",
 )
 
 
@@ -66,26 +84,21 @@ def format_name(suffixes: tuple[str, ...], text: str) -> Callable[..., Any]:
     return click.option("--format", "format_name", type=choices, metavar="SUFFIX", help=text)
 
 
-def objects(command: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option(
-            "--background",
-            type=int,
-            metavar="CLASS",
-            help="The class that is no object. By default 0, or the one along most of the border.",
-        ),
-        click.option(
-            "--split", is_flag=True, help="Separate touching objects, and number them in the mask."
-        ),
-        click.option(
-            "--objects",
-            type=PATH,
-            metavar="TABLE",
-            help="List each object's class, size, centre and brightness in this .csv file.",
-        ),
-    ):
-        command = option(command)
-    return command
+def flag_names() -> dict[str, str]:
+    """The running command's flags, by the name of the library's keyword that each one sets."""
+    context = click.get_current_context(silent=True)
+    options = (each for each in context.command.params if each.opts[0][0] == "-") if context else ()
+    return {str(option.name): max(option.opts, key=len) for option in options}
+
+
+class Reading(NamedTuple):
+    """What the user says of the input files, as keywords of `gridcrf.io.read`."""
+
+    volume: bool | None = None
+    axes: str | None = None
+    spacing: tuple[float, ...] | None = None
+    unit: str | None = None
+    series: str | None = None
 
 
 def reading(command: Callable[..., None]) -> Callable[..., None]:
@@ -106,11 +119,20 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
         metavar="Z,Y,X",
         help="A voxel's size, or Y,X for a pixel's, perhaps with a unit: 2,0.5,0.5um.",
     )
+    @click.option(
+        "--series",
+        metavar="NAME",
+        help="One of several: a DICOM series' number or description, or an array in a .npz.",
+    )
     @functools.wraps(command)
     def with_reading(
-        volume: bool | None, axes: str | None, spacing: str | None, **others: Any
+        volume: bool | None,
+        axes: str | None,
+        spacing: str | None,
+        series: str | None,
+        **others: Any,
     ) -> None:
-        command(reading=Reading(volume, _checked_axes(axes), *_lengths(spacing)), **others)
+        command(reading=Reading(volume, _checked_axes(axes), *_lengths(spacing), series), **others)
 
     return with_reading
 

@@ -5,9 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from gridcrf.io._names import is_folder, stem_of
+from gridcrf import io
 from gridcrf_apps._terminal import note
-from gridcrf_apps.cli._batch import image_files
 
 
 class Partner(NamedTuple):
@@ -28,10 +27,11 @@ REFERENCE = Partner("reference", "clean|mean|gt|truth|reference|ref", "noisy|noi
 
 
 class Pairing(NamedTuple):
-    """The (image, partner) pairs, and a sentence about each file that is in none."""
+    """The (image, partner) pairs, a sentence on each image in none, and the spare partners."""
 
     pairs: list[tuple[Path, Path]]
     problems: list[str]
+    spare: list[Path]
 
 
 def pair_files(images: Path, masks: Path, partner: Partner = MASK) -> Pairing:
@@ -41,15 +41,18 @@ def pair_files(images: Path, masks: Path, partner: Partner = MASK) -> Pairing:
     """
     for path in images, masks:
         path.stat()
-    if not is_folder(images) and not is_folder(masks):
-        return Pairing([(images, masks)], [])
-    left, right = (image_files(path) if is_folder(path) else [path] for path in (images, masks))
+    if not io.is_folder(images) and not io.is_folder(masks):
+        return Pairing([(images, masks)], [], [])
+    left, right = (
+        io.list_images(path) if io.is_folder(path) else [path] for path in (images, masks)
+    )
     return pair_names(left, right, partner)
 
 
 def checked_pairs(images: Path, masks: Path, partner: Partner = MASK) -> list[tuple[Path, Path]]:
     """`pair_files`, with a note on each file that is left out. There must be a pair."""
-    pairs, problems = pair_files(images, masks, partner)
+    pairs, problems, spare = pair_files(images, masks, partner)
+    problems += [f"{path} has no image" for path in spare]
     if not pairs:
         raise ValueError(
             f"no image in {images} could be paired by name with a {partner.name} in {masks}: "
@@ -75,6 +78,10 @@ def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing
                 groups[_key(path, affix if loosely else None)][side].append(path)
         left, right = [], []
         for these, those in groups.values():
+            # nnU-Net saves a case's probabilities beside its mask, and they say more.
+            archives = [path for path in those if path.suffix.lower() == ".npz"]
+            if archives and len(archives) < len(those):
+                those = archives if partner is MAP else sorted(set(those) - set(archives))
             if not (these and those):
                 left += these
                 right += those
@@ -83,8 +90,7 @@ def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing
             else:
                 problems.append(f"{', '.join(map(str, these + those))} cannot be paired one to one")
     problems += [f"{path} has no {partner.name}" for path in left]
-    problems += [f"{path} has no image" for path in right]
-    return Pairing(sorted(pairs), problems)
+    return Pairing(sorted(pairs), problems, right)
 
 
 def _affix(words: str) -> re.Pattern[str]:
@@ -92,7 +98,7 @@ def _affix(words: str) -> re.Pattern[str]:
 
 
 def _key(path: Path, affix: re.Pattern[str] | None) -> str:
-    name = stem_of(path).casefold().removesuffix(".ome")
+    name = io.split_name(path)[0].casefold().removesuffix(".ome")
     if affix is None:
         return name
     # The mask of photo.jpg is often photo.jpg.png. nnU-Net numbers an image's channel.

@@ -9,17 +9,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gridcrf import denoise_crops
-from gridcrf.io import read_missing
-from gridcrf.io._depth import Pixels
-from gridcrf.io._nodata import hiding, measured
-from gridcrf.io._options import Reading
+from gridcrf import denoise_crops, io
 from gridcrf.support import atomic_write, contrast_limits
 from gridcrf_apps._plots.before_and_after import show
-from gridcrf_apps._plots.screen import page_name, telling_page
 from gridcrf_apps._terminal import printable, report
-from gridcrf_apps.cli._denoising import gaps_of
-from gridcrf_apps.cli._inputs import open_pictures
+from gridcrf_apps.cli._denoising import gaps_in
+from gridcrf_apps.cli._inputs import Inputs, require_memory_for
+from gridcrf_apps.cli._labelling import Array
+from gridcrf_apps.cli._pages import page_name, telling_page
 
 _FACTORS = 0.5, 1, 1.5, 2.5
 _SIDE = 150
@@ -28,20 +25,25 @@ _PLACES_ACROSS = 12
 _PANEL, _GAP, _LEFT, _TOP = 300, 6, 30, 66
 _DPI = 100
 
-Window = tuple[slice, slice]
-
 
 def write_preview(
-    source: Path, reading: Reading, target: Path, mask: Path | None, settings: Mapping[str, Any]
+    files: Inputs,
+    source: Path,
+    target: Path,
+    mask: Path | None,
+    settings: Mapping[str, Any],
+    overwrite: bool,
 ) -> None:
     """Of a stack, one page is drawn, and denoised by itself."""
-    picture = open_pictures(source, reading)[0].without_palette()
+    picture = files.open_all(source)[0]
+    require_memory_for(picture, preview=True)
     index = telling_page(picture)
-    missing = np.broadcast_to(read_missing(mask, picture), picture.grid)[index] if mask else None
-    [(page, missing)] = gaps_of(picture.part(index), missing)
-    absent, page = page.absent(), replace(page, pixels=measured(page))
-    windows = _telling_crops(page.pixels)
-    crops = denoise_crops(page.pixels, list(windows.values()), _FACTORS, mask=missing, **settings)
+    missing = np.broadcast_to(io.read_missing(mask, picture), picture.grid)[index] if mask else None
+    page = picture.part(index)
+    missing, absent = gaps_in(page, missing), page.nodata_values()
+    page = replace(page, array=page.filled())
+    windows = _telling_crops(page.array)
+    crops = denoise_crops(page.array, list(windows.values()), _FACTORS, mask=missing, **settings)
     description = crops[0][0].description
 
     columns = ["input", *(_flags(settings, factor) for factor in _FACTORS)]
@@ -52,10 +54,13 @@ def write_preview(
     figure.suptitle(f"{name}: {description}", y=1 - 8 / height, parse_math=False)
     rows = []
     for window, results in zip(windows.values(), crops, strict=True):
-        before = page.pixels[window]
-        row = [replace(page, pixels=x, alpha=None) for x in (before, *(r.image for r in results))]
-        hidden = None if absent is None else absent[window]
-        rows.append([hiding(picture.displayed().pixels, hidden) for picture in row])
+        before = page.array[window]
+        row = [
+            replace(page, array=x, alpha=None, hidden=None)
+            for x in (before, *(r.image for r in results))
+        ]
+        shown = [each.displayed().array for each in row]
+        rows.append([x if absent is None else np.ma.array(x, mask=absent[window]) for x in shown])
     limits = contrast_limits(np.ma.vstack([row[2] for row in rows]))
     for (i, name), (j, title) in product(enumerate(windows), enumerate(columns)):
         left, bottom = _LEFT + j * step, height - _TOP - i * step - _PANEL
@@ -67,7 +72,7 @@ def write_preview(
             axes.text(
                 -0.02, 0.5, name, rotation=90, ha="right", va="center", transform=axes.transAxes
             )
-    with atomic_write(target) as stream:
+    with atomic_write(target, overwrite=overwrite) as stream:
         figure.savefig(stream, format=target.suffix[1:].lower())
     report(f"{target}: {len(windows)} crop(s) at {len(_FACTORS)} strengths, {description}")
 
@@ -77,7 +82,7 @@ def _flags(settings: Mapping[str, Any], factor: float) -> str:
     return " ".join(f"--{name.replace('_', '-')} {factor * settings[name]:g}" for name in names)
 
 
-def _telling_crops(pixels: Pixels) -> dict[str, Window]:
+def _telling_crops(pixels: Array) -> dict[str, tuple[slice, slice]]:
     """Where smoothing harms most, and where noise shows most. No two overlap, and none is blank."""
     spans = []
     for length in pixels.shape[:2]:

@@ -1,4 +1,4 @@
-"""Score denoised pictures against the clean ones of ``--reference``."""
+"""Score denoised images against the clean ones of ``--reference``."""
 
 import math
 from collections.abc import Iterator
@@ -8,16 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf.io import Picture, read_pictures
-from gridcrf.io._depth import Pixels
-from gridcrf.io._nodata import hiding, measured
-from gridcrf.io._options import Reading
-from gridcrf.io._reading import check_same_size
+from gridcrf import io
+from gridcrf.support import unit_ratio
 from gridcrf_apps._measure.quality import Quality, image_quality
 from gridcrf_apps._terminal import note
-
-# Between 0-1, 0-255 and 0-65535.
-_UNIT_RATIOS = (1, 255, 257, 65535, 1 / 255, 1 / 257, 1 / 65535)
+from gridcrf_apps.cli._labelling import Array
+from gridcrf_apps.cli._options import Reading
 
 
 class Scores(NamedTuple):
@@ -35,53 +31,53 @@ class Scores(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """A clean picture, and the factor that brings the input to its units."""
+    """A clean image, and the factor that brings the input to its units."""
 
-    picture: Picture
+    image: io.Image
     ratio: float
 
-    def scores(self, before: Picture, after: Picture) -> Iterator[Scores]:
-        """For each frame that has any data."""
-        for *parts, clean in zip(
-            after.frames(), before.frames(), self.picture.frames(), strict=True
-        ):
-            truth = values_of(clean.flat())
-            images = [values_of(part.flat(), self.ratio) for part in parts]
+    def scores(self, before: io.Image, after: io.Image) -> Iterator[Scores]:
+        """For each frame that has any data. A volume is scored as one tall picture."""
+        for *parts, clean in zip(after.frames(), before.frames(), self.image.frames(), strict=True):
+            tall = -1, clean.plane_shape[1], clean.channels
+            truth = shown_values(clean).reshape(tall)
+            images = [shown_values(part, self.ratio).reshape(tall) for part in parts]
             if not (np.ma.getmaskarray(truth) | np.ma.getmaskarray(images[0])).all():
                 yield Scores(*(image_quality(image, truth) for image in images))
 
 
-def values_of(picture: Picture, ratio: float = 1) -> Pixels:
-    """As a viewer shows them, times `ratio`. Those without data are masked."""
-    picture = picture.displayed()
-    pixels = measured(picture)
-    return hiding(pixels if ratio == 1 else pixels * np.float32(ratio), picture.absent())
+def shown_values(image: io.Image, ratio: float = 1) -> Array:
+    """The values as a viewer shows them, times `ratio`. Those without data are masked."""
+    image = image.displayed()
+    values, absent = image.filled(), image.nodata_values()
+    values = values if ratio == 1 else values * np.float32(ratio)
+    return values if absent is None else np.ma.array(values, mask=absent)
 
 
-def read_references(path: Path, pictures: list[Picture], reading: Reading) -> list[Reference]:
-    found = read_pictures(path, reading)
-    counts = [sum(math.prod(p.grid[:-2]) for p in each) for each in (found, pictures)]
-    if counts[0] != counts[1] or len(found) != len(pictures):
+def read_references(path: Path, images: list[io.Image], reading: Reading) -> list[Reference]:
+    found = io.read_all(path, **reading._asdict())
+    counts = [sum(math.prod(run.grid[:-2]) for run in runs) for runs in (found, images)]
+    if counts[0] != counts[1] or len(found) != len(images):
         raise ValueError(f"{path} has {counts[0]} page(s), but the image has {counts[1]}")
     references = []
-    for stored, picture in zip(found, pictures, strict=True):
-        clean, noisy = stored.displayed(), picture.displayed()
-        check_same_size(path, clean.shape, noisy.shape)
+    for stored, image in zip(found, images, strict=True):
+        clean, noisy = stored.displayed(), image.displayed()
+        if clean.plane_shape != noisy.plane_shape:
+            sizes = ["{1}x{0}".format(*each.plane_shape) for each in (clean, noisy)]
+            raise ValueError(
+                f"{path} is {sizes[0]} pixels, but the image is {sizes[1]} (width x height)"
+            )
         if clean.channels != noisy.channels:
             raise ValueError(
                 f"{path} has {clean.channels} channel(s), but the image has {noisy.channels}"
             )
-        pixels = clean.pixels.reshape(noisy.pixels.shape)
-        clean = replace(noisy, pixels=pixels, alpha=None, nodata=clean.nodata, hidden=clean.hidden)
-        references.append(Reference(clean, _unit_ratio(noisy, clean)))
+        array = clean.array.reshape(noisy.array.shape)
+        clean = replace(noisy, array=array, alpha=None, nodata=clean.nodata, hidden=clean.hidden)
+        references.append(Reference(clean, unit_ratio(*_level(noisy), *_level(clean))))
     if references[0].ratio != 1:
         note(f"{path} has another depth: scores are for the image times {references[0].ratio:g}.")
     return references
 
 
-def _unit_ratio(noisy: Picture, clean: Picture) -> float:
-    """Return the customary factor between two depths that best matches the mean levels."""
-    if noisy.pixels.dtype == clean.pixels.dtype:
-        return 1
-    level, clean_level = (np.nanmean(measured(each), dtype=np.float64) for each in (noisy, clean))
-    return min(_UNIT_RATIOS, key=lambda ratio: abs(np.log(abs(level * ratio / clean_level))))
+def _level(image: io.Image) -> tuple[str, float]:
+    return image.array.dtype.name, float(np.nanmean(image.filled(), dtype=np.float64))

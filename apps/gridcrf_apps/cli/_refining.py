@@ -1,160 +1,145 @@
-"""Refine a classifier's output for one file, and score the results of many against the truth."""
+"""Refine a classifier's output for the files of one job, all of which are understood alike."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import functools
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
+import click
 
-import gridcrf
-from gridcrf.io import Mask, Picture, read_mask, read_prediction
-from gridcrf.io._depth import Pixels
-from gridcrf.io._nodata import hiding, measured
-from gridcrf.io._options import Reading
-from gridcrf.io._palette import Colour
-from gridcrf.io._predictions import Form
-from gridcrf.io._reading import Loader
-from gridcrf_apps._measure.quality import Overlaps
-from gridcrf_apps._terminal import note, progress_bar, quiet, report
-from gridcrf_apps.cli._inputs import open_image
-from gridcrf_apps.cli._labelling import Labelling
+from gridcrf import io
+from gridcrf.support import prediction_meaning
+from gridcrf_apps._outputs import check_distinct
+from gridcrf_apps._terminal import report
+from gridcrf_apps.cli._batch import Job
+from gridcrf_apps.cli._counting import Counting
+from gridcrf_apps.cli._cutting import Cutting
+from gridcrf_apps.cli._inputs import Inputs, is_lazy, require_memory_for
+from gridcrf_apps.cli._labelling import check_outputs_fit, probabilities_of, write_probabilities
+from gridcrf_apps.cli._problem import Problem
+from gridcrf_apps.cli._scoring import Scores
 
-_KEYWORDS = re.compile(r"\b(logits|channels_first|confidence|unknown)=(True)?")
-_STRENGTHS = (1, 0.5, 2, 0.25, 4, 0)  # Among equals, the first is chosen.
-_MOST_TRIED = 12  # Images on which each strength is tried.
-_VOID = 255
+_OF_THE_FILES = ("channels_first", "scale", "fit", "before_rotation")
+_SAMPLE_FILES = 6  # They decide between sigmoids and a softmax, or objects and classes.
 
 
 class Request(NamedTuple):
-    """How to read the files. `settings` are keywords of `gridcrf.refine`."""
+    """`reading` is keywords of `io.read_predictions`, and `settings` of `gridcrf.refine`."""
 
-    reading: Reading
-    form: Form | None
-    channels_first: bool
+    reading: dict[str, Any]
     unknown: str | None
     settings: dict[str, Any]
 
-    def open(self, source: Path, map_path: Path, load: Loader | None = None) -> "Problem":
-        image = open_image(source, self.reading, load)
-        found = read_prediction(map_path, image, self.form, self.channels_first, load)
-        settings, colours = dict(self.settings, spacing=image.voxel), {}
-        if isinstance(found, Mask):
-            values, colours, understood = found.labels, dict(found.colours), "a mask"
-            settings["unknown"] = None if self.unknown is None else found.class_named(self.unknown)
-            # A raster of one class and 0 is often tagged as having no data at 0.
-            may_hide_zero = found.nodata == 0 and values.any()
-            if found.nodata or (may_hide_zero and np.ptp(values[values != 0]) > 0):
-                values = hiding(values, values == found.nodata)
-        else:
-            values, understood = found, "logits" if self.form == "logits" else "probabilities"
-        if values.shape[: len(image.series_shape)] != image.series_shape:
-            raise ValueError(
-                f"{map_path} has shape {values.shape}, but the image has {image.summary()}"
+    @classmethod
+    def of_flags(cls, form: str | None, unknown: str | None, **flags: Any) -> "Request":
+        reading = {name: flags.pop(name) for name in _OF_THE_FILES}
+        for_mask = form not in (None, "probabilities") or unknown is not None or flags["confidence"]
+        for_scores = form == "probabilities" or flags["logits"] or flags["sigmoids"] is not None
+        for_scores = for_scores or reading["channels_first"] or reading["scale"]
+        if for_mask and for_scores:
+            raise click.UsageError(
+                "--confidence and --unknown go with a mask; --logits, --sigmoids, --scale and "
+                "--channels-first do not"
             )
-        if values.shape[: len(image.grid)] == image.grid:
-            values = hiding(values, image.void())
-        else:
-            understood += f" of {'x'.join(map(str, values.shape[: len(image.grid)][::-1]))}"
-        return Problem(image, map_path, values, colours, understood, settings)
-
-
-class Problem(NamedTuple):
-    image: Picture
-    path: Path
-    values: Pixels
-    colours: Mapping[int, Colour]
-    understood: str
-    settings: Mapping[str, Any]
-
-    @property
-    def is_mask(self) -> bool:
-        return "unknown" in self.settings
-
-    def frames(self) -> Iterator[tuple[Pixels, Pixels]]:
-        """The prediction and the pixels of each."""
-        for index in np.ndindex(self.image.series_shape):
-            yield self.values[index], measured(self.image.part(index))
-
-    def solve(self, **changes: Any) -> list["gridcrf.Segmentation"]:
-        with self.advising_flags():
-            return [
-                gridcrf.refine(*frame, **{**self.settings, **changes}) for frame in self.frames()
-            ]
-
-    def labelling(self, **changes: Any) -> Labelling:
-        return Labelling.of_frames(self.image, self.solve(**changes), self.colours)
-
-    @contextmanager
-    def advising_flags(self) -> Iterator[None]:
-        """Turn the library's advice, such as ``logits=True``, into flags."""
-        try:
-            yield
-        except ValueError as error:
-            message = _KEYWORDS.sub(lambda found: f"--{found[1].replace('_', '-')} ", str(error))
-            raise ValueError(f"{self.path}: {message.replace('  ', ' ')}") from error
+        scores = "logits" if flags["logits"] else "probabilities"
+        reading["form"] = scores if for_scores else "mask" if for_mask else None
+        flags["objects"] = {"objects": True, "classes": False}.get(form or "")
+        return cls(reading, unknown, dict(sorted(flags.items())))
 
 
 @dataclass
-class Scores:
-    """Of the predictions as they came, and of the refined ones."""
+class Refiner:
+    """`maps` gives the prediction's file for each image's."""
 
-    truths: Mapping[Path, Path]
-    before: Overlaps = field(default_factory=Overlaps)
-    after: Overlaps = field(default_factory=Overlaps)
-    count: int = 0
+    files: Inputs
+    maps: Mapping[Path, Path]
+    request: Request
+    counting: Counting
+    cutting: Cutting
+    scores: Scores
 
-    def add(self, source: Path, problem: Problem, labels: Pixels) -> None:
-        if source in self.truths:
-            given = problem.labelling(strength=0)
-            truth = _truth(self.truths[source], given)
-            self.before.add(given.labels, truth)
-            self.after.add(labels, truth)
-            self.count += 1
+    def __post_init__(self) -> None:
+        sources = list(self.maps)
+        self._indices = {source: at for at, source in enumerate(sources)}
+        self._image = functools.lru_cache(1)(
+            lambda at: self.files.open(sources[at], self.maps[sources[at]])
+        )
 
-    def report(self) -> None:
-        if not self.count:
+    @functools.cached_property
+    def _predictions(self) -> Any:
+        return io.read_predictions(list(self.maps.values()), self._image, **self.request.reading)
+
+    def _open(self, source: Path) -> Problem:
+        at, unknown = self._indices[source], self.request.unknown
+        image, prediction = self._image(at), self._predictions[at]
+        settings = dict(self.request.settings, spacing=image.voxel)
+        if prediction.mask is not None and unknown is not None:
+            settings["unknown"] = prediction.mask.class_named(unknown)
+        return Problem(source, self.maps[source], image, prediction, settings)
+
+    @functools.cached_property
+    def _meanings(self) -> dict[object, dict[str, bool]]:
+        """For each kind of prediction in a folder, what `refine` would otherwise decide anew."""
+        sources, meanings = list(self.maps), {}
+        samples: dict[object, tuple[list[Any], Mapping[str, Any]]] = {}
+        for source in sources[:: -(-len(sources) // _SAMPLE_FILES)] if sources[1:] else []:
+            with suppress(OSError, ValueError):  # The job itself reports a bad file.
+                problem = self._open(source)
+                if not is_lazy(problem.image):
+                    values = problem.prediction.values[(0,) * len(problem.image.series_shape)]
+                    planes = values if _kind(problem)[1] else values[..., None]
+                    samples.setdefault(_kind(problem), ([], problem.settings))[0].append(planes)
+        for kind, (maps, settings) in samples.items():
+            with suppress(ValueError):
+                meanings[kind] = prediction_meaning(
+                    maps, settings["logits"], settings.get("unknown")
+                )
+        return meanings
+
+    def problem(self, source: Path) -> Problem:
+        meanings, problem = self._meanings, self._open(source)
+        decided = meanings.get(_kind(problem), {}).items()
+        unset = {name: value for name, value in decided if problem.settings[name] is None}
+        return problem._replace(settings={**problem.settings, **unset})
+
+    def write(self, job: Job) -> None:
+        problem, shares = self.problem(job.source), job.extras.get("probabilities")
+        flags = {"save_probabilities": shares, "cutout": job.extras.get("cut-outs")}
+        require_memory_for(problem.image, **flags, objects=self.counting, truth=self.scores.truths)
+        if problem.prediction.mask is None:
+            check_distinct([job.target], [problem.path])
+        check_outputs_fit(job, problem.image)
+        origin = f"from {problem.prediction.description}"
+        if is_lazy(problem.image):
+            with problem.naming_files():
+                found = problem.lazy_labelling()
+                found.write(job, self.files.computing(job.source.name))
+            report(f"{job.target}: {found.summary()}, in chunks, {origin}")
             return
-        report(f"IoU on {self.count} image{'s' * (self.count != 1)}: before, after")
-        for label in sorted(self.before.either | self.after.either):
-            report(f"  class {label}: {self.before.iou(label):.3f}, {self.after.iou(label):.3f}")
-        report(f"  mean: {self.before.mean():.3f}, {self.after.mean():.3f}")
+        frames = problem.solve()
+        found = problem.labelling(frames)
+        self.cutting.kept(job, found)
+        self.scores.add(problem, found.labels)
+        if shares:  # First, since those of many objects may be refused.
+            write_probabilities(
+                shares, problem.without_reach(), probabilities_of(frames), job.overwrite
+            )
+        report(f"{self.counting.write_mask(job, found)}, {len(found.classes)} classes, {origin}")
+        self.cutting.write(job, found)
+
+    def keep(self, job: Job) -> None:
+        """Score and measure a mask that an earlier run wrote."""
+        if self.scores.truths or self.counting.outputs:
+            problem = self.problem(job.source)
+            self.scores.add(problem, io.read_mask(job.target, problem.image).labels)
+            if self.counting.outputs:
+                image = problem.without_reach() if problem.image.is_map else problem.image
+                self.counting.measure_file(job, image)
 
 
-def best_strength(
-    request: Request, maps: Mapping[Path, Path], truths: Mapping[Path, Path]
-) -> float:
-    sources: Sequence[Path] = sorted(truths)
-    sources = sources[:: -(-len(sources) // _MOST_TRIED)]
-    overlaps = {strength: Overlaps() for strength in _STRENGTHS}
-    with progress_bar("Choosing the strength") as progress, quiet():
-        for done, source in enumerate(sources):
-            progress(done, len(sources))
-            problem, truth = request.open(source, maps[source]), None
-            for strength, tally in overlaps.items():
-                found = problem.labelling(strength=strength)
-                truth = _truth(truths[source], found) if truth is None else truth
-                tally.add(found.labels, truth)
-    best = max(overlaps, key=lambda strength: overlaps[strength].mean())
-    tried = ", ".join(f"{each:g} gives {overlaps[each].mean():.3f}" for each in sorted(overlaps))
-    report(f"--strength {best:g} has the best mean IoU on {len(sources)} of the images: {tried}")
-    return best
-
-
-def _truth(path: Path, found: Labelling) -> Pixels:
-    """In the classes of the prediction. Pixels without data or without a label are hidden."""
-    mask, classes = read_mask(path, found.image), set(found.classes.tolist())
-    present = set(np.unique(mask.labels).tolist()) - {mask.nodata or None}
-    by_colour = {colour: label for label, colour in found.colours.items()}
-    renamed = {k: by_colour[mask.colours[k]] for k in present if mask.colours.get(k) in by_colour}
-    if len(classes) == 2 and 0 in classes and len(present - {0}) == 1 and not renamed:
-        renamed = {max(present): max(classes)}  # 0 and 1 on one side, 0 and 255 on the other.
-    truth = mask.labels.astype(np.int64)
-    for old, new in renamed.items():
-        truth[mask.labels == old] = new
-    unscored = {mask.nodata or _VOID, _VOID} - classes - renamed.keys()
-    if not classes & set(np.unique(truth).tolist()):
-        note(f"{path}: it has none of the predicted classes.")
-    return hiding(hiding(truth, np.isin(mask.labels, list(unscored))), found.image.void())
+def _kind(problem: Problem) -> tuple[object, tuple[int, ...]]:
+    """Whether it is a mask and a volume, and the length of its axis of classes if it has one."""
+    image, prediction = problem.image, problem.prediction
+    return (prediction.mask is None, image.is_volume), prediction.values.shape[len(image.grid) :]

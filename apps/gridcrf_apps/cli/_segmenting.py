@@ -7,116 +7,98 @@ from typing import Any
 import numpy as np
 
 import gridcrf
-from gridcrf.io import Mask, Picture, read_mask
-from gridcrf.io._depth import Pixels
-from gridcrf.io._nodata import measured
+from gridcrf import io
+from gridcrf.support import ArgumentError
 from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.painter.stroke_files import read_saved_strokes
+from gridcrf_apps._outputs import save_with
 from gridcrf_apps._terminal import by_frame, naming, note, report
-from gridcrf_apps.cli._labelling import Labelling
+from gridcrf_apps.cli._batch import Job
+from gridcrf_apps.cli._labelling import Array, Colours, Labelling
 
 
-def segment_picture(
-    image: Picture,
+def segment_image(
+    job: Job,
+    image: io.Image,
     scribbles: Path | None,
     box: Sequence[int] | None,
     unknown: str | None,
     flags: Mapping[str, Any],
     save_model: Path | None = None,
-) -> tuple[Labelling, int]:
-    """The result, and the class that a cut-out keeps by default."""
+) -> Labelling:
+    """`flags` are keywords of `gridcrf.segment`, which replace those in a file of strokes."""
     settings, order = Settings().overridden(**flags), None
     if scribbles is None:
-        found = _segment(image, None, None, box, settings)
-        return Labelling.of_frames(image, found, {}), 1
+        with naming(image=job.source):
+            return Labelling.of_frames(image, _segment(image, None, None, box, settings), {})
     if unknown is None:
         saved = read_saved_strokes(scribbles, image)
-        mask, order, box = (
-            Mask(saved.marks.scribbles, saved.colours),
-            saved.marks.order,
-            saved.marks.box,
-        )
+        mask, box = io.Mask(saved.marks.scribbles, saved.colours), saved.marks.box
+        order = saved.marks.order if saved.marks.order.any() else None
         settings = (saved.settings or settings).overridden(**flags)
         _warn_of_sheet(scribbles, mask)
         strokes, classes = mask.labels, None
     else:
-        mask = read_mask(scribbles, image)
+        mask = io.read_mask(scribbles, image)
         strokes, classes = _renumbered(scribbles, mask, mask.class_named(unknown))
         if save_model and classes[1:].tolist() == [0]:
             raise ValueError(f"{scribbles} marks only class 0; --save-model needs another too")
-    with naming(scribbles=scribbles):
-        result = Labelling.of_frames(
+    with naming(image=job.source, scribbles=scribbles):
+        found = Labelling.of_frames(
             image, _segment(image, strokes, order, box, settings), mask.colours
         )
-    if save_model:
-        _save_model(save_model, image, strokes, classes, mask.colours, settings)
-    if classes is not None:
-        result = result._replace(labels=classes[result.labels], classes=classes[result.classes])
-    return result, int(min(set(result.classes.tolist()) - {0}, default=0))
+        if save_model:
+            model = _learned_model(image, strokes, classes, mask.colours, settings)
+            save_with(model.save, save_model, overwrite=job.overwrite)
+            report(f"{save_model}: a model of {len(model.classes_)} classes")
+    if classes is None:
+        return found
+    return found._replace(labels=classes[found.labels], classes=classes[found.classes])
 
 
 def _segment(
-    image: Picture,
-    strokes: Pixels | None,
-    order: Pixels | None,
+    image: io.Image,
+    strokes: Array | None,
+    order: Array | None,
     box: Sequence[int] | None,
     settings: Settings,
 ) -> list["gridcrf.Segmentation"]:
-    frames, void = image.frames(), image.void()
+    frames = image.frames()
     marks: Any = [None] * len(frames)
     if strokes is not None:
-        strokes = np.broadcast_to(
-            strokes if void is None else np.where(void, 0, strokes), image.grid
-        )
+        strokes = np.ma.filled(image.masked(np.broadcast_to(strokes, image.grid)), 0)
         marks = strokes.reshape(len(frames), *frames[0].grid)
         bare = [number for number, each in enumerate(marks, start=1) if not each.any()]
         if box is None and 0 < len(bare) < len(frames):
-            raise ValueError(
-                f"scribbles has no strokes on page {bare[0]}: for strokes on a few slices to label "
-                "all of them, pass --volume"
-            )
+            advice = "for strokes on a few slices to label all of them, pass --volume"
+            raise ArgumentError("scribbles", f"has no strokes on page {bare[0]}: {advice}")
 
-    def solve(at: int, progress: object) -> "gridcrf.Segmentation":
-        # Only a file of one frame has an order, and it serves all the frames.
-        ordered = order if order is not None and order.any() else None
-        return gridcrf.segment(
-            measured(frames[at]),
-            marks[at],
-            box=box,
-            order=ordered,
-            spacing=image.voxel,
-            **settings._asdict(),
-        )
+    def solve(at: int, progress: Any) -> "gridcrf.Segmentation":
+        options = {"box": box, "order": order, "spacing": image.voxel, **settings._asdict()}
+        return gridcrf.segment(frames[at].filled(), marks[at], progress=progress, **options)
 
     return by_frame("Segmenting", solve, range(len(frames)))
 
 
-def _save_model(
-    path: Path,
-    image: Picture,
-    strokes: Pixels,
-    classes: Pixels | None,
-    colours: Mapping[int, Any],
+def _learned_model(
+    image: io.Image,
+    strokes: Array,
+    classes: Array | None,
+    colours: Colours,
     settings: Settings,
-) -> None:
-    """From the strokes of the first frame."""
+) -> "gridcrf.Segmenter":
+    """From the strokes of the first frame, with the strength and the solver that were used."""
     frame = image.frames()[0]
-    scene = gridcrf.Scene(measured(frame), scope="everywhere", spacing=frame.voxel)
-    marks, void = strokes.reshape(-1, *frame.grid)[0], frame.void()
-    model = scene.segmenter(
-        marks if void is None else np.where(void, 0, marks),
-        settings.solver,
-        strength=settings.strength,
-        seed=settings.seed,
-    )
+    scene = gridcrf.Scene(frame.filled(), scope="everywhere", spacing=frame.voxel)
+    marks = np.ma.filled(frame.masked(strokes.reshape(-1, *frame.grid)[0]), 0)
+    model = scene.segmenter(marks, settings.solver, strength=settings.strength, seed=settings.seed)
     if classes is not None:
         model.classes_ = classes[model.classes_]
     model.class_colours_ = dict(colours)
-    model.save(path)
-    report(f"{path}: a model of {len(model.classes_)} classes")
+    return model
 
 
-def _warn_of_sheet(path: Path, strokes: Mask) -> None:
+def _warn_of_sheet(path: Path, strokes: io.Mask) -> None:
     classes, areas = np.unique(strokes.labels, return_counts=True)
     largest, share = classes[areas.argmax()], areas.max() / areas.sum()
     if largest != 0 and share > 0.5:
@@ -126,7 +108,7 @@ def _warn_of_sheet(path: Path, strokes: Mask) -> None:
         )
 
 
-def _renumbered(path: Path, mask: Mask, unknown: int) -> tuple[Pixels, Pixels]:
+def _renumbered(path: Path, mask: io.Mask, unknown: int) -> tuple[Array, Array]:
     """Strokes in which 0 is unmarked, and the class for which each of their labels stands."""
     is_marked = mask.labels != unknown
     if is_marked.all():

@@ -1,7 +1,6 @@
 """Fit a `Segmenter` to files, score it on some that it has not seen, and save it."""
 
 import functools
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,15 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gridcrf import Segmenter
-from gridcrf.io import Mask, Picture, read_masks
-from gridcrf.io._depth import Pixels
-from gridcrf.io._nodata import hiding, measured
-from gridcrf.io._options import Reading
-from gridcrf.io._palette import Colour
-from gridcrf_apps._measure.quality import Overlaps
-from gridcrf_apps._terminal import naming, note, progress_bar, quiet, report
-from gridcrf_apps.cli._inputs import open_image
+from gridcrf import Segmenter, io
+from gridcrf.support import Overlaps
+from gridcrf_apps._outputs import save_with
+from gridcrf_apps._terminal import counted, naming, note, progress_bar, report
+from gridcrf_apps.cli._labelling import Array, Colours
+from gridcrf_apps.cli._options import Reading
 from gridcrf_apps.cli._predicting import are_alike
 
 
@@ -36,13 +32,13 @@ class _Frame(NamedTuple):
 class _OnDemand:
     """A sequence whose items are read each time that they are asked for."""
 
-    read: Callable[[_Frame], Pixels]
+    read: Callable[[_Frame], Array]
     members: Sequence[_Frame]
 
     def __len__(self) -> int:
         return len(self.members)
 
-    def __getitem__(self, index: int) -> Pixels:
+    def __getitem__(self, index: int) -> Array:
         return self.read(self.members[index])
 
 
@@ -51,9 +47,9 @@ class TrainingSet:
     """Paired files, of whose frames `members` are in use."""
 
     pairs: Sequence[tuple[Path, Path]]
-    image_of: Callable[[int], Picture]
-    mask_of: Callable[[int], Mask]
-    colours: Mapping[int, Colour]
+    image_of: Callable[[int], io.Image]
+    mask_of: Callable[[int], io.Mask]
+    colours: Colours
     ignore: list[int]
     members: Sequence[_Frame]
     spacing: tuple[float, ...] | None
@@ -63,19 +59,20 @@ class TrainingSet:
         cls, pairs: Sequence[tuple[Path, Path]], ignore: str | None, reading: Reading
     ) -> "TrainingSet":
         """Read every file once, so that a bad one is found before the fit and not after it."""
-        image_of = functools.lru_cache(1)(lambda at: open_image(pairs[at][0], reading))
+        image_of = functools.lru_cache(1)(
+            lambda at: io.read(pairs[at][0], **reading._asdict()).displayed()
+        )
         frames, codes = [], set()
-        with progress_bar(f"Reading {_count(len(pairs), 'image')}") as progress:
-            masks = read_masks([mask for _, mask in pairs], image_of)
-            with quiet():
-                for at, mask in enumerate(masks):
-                    image = image_of(at)
-                    labels = hiding(mask.labels, image.void())
-                    for place in np.ndindex(image.series_shape):
-                        classes = set(np.unique(np.ma.compressed(labels[place])).tolist())
-                        frames.append(_Frame(at, place, classes, image.voxel))
-                    codes |= set() if mask.nodata is None else {mask.nodata}
-                    progress(at + 1, len(pairs))
+        with progress_bar(f"Reading {counted(len(pairs), 'image')}") as progress:
+            masks = io.read_masks([mask for _, mask in pairs], image_of)
+            for at, mask in enumerate(masks):
+                image = image_of(at)
+                labels = image.masked(mask.labels)
+                for place in np.ndindex(image.series_shape):
+                    classes = set(np.unique(np.ma.compressed(labels[place])).tolist())
+                    frames.append(_Frame(at, place, classes, image.voxel))
+                codes |= set() if mask.nodata is None else {mask.nodata}
+                progress(at + 1, len(pairs))
         ignored = set() if ignore is None else {mask.class_named(ignore)}
         present = set().union(*(frame.classes for frame in frames))
         if ignored - present:
@@ -113,22 +110,20 @@ class TrainingSet:
     @contextmanager
     def arrays(self) -> Iterator[tuple[_OnDemand, _OnDemand]]:
         """Yield the images and the masks. An error about ``images[3]`` comes to name its file."""
+        files = {
+            f"{argument}[{at}]": path
+            for at, member in enumerate(self.members)
+            for argument, path in zip(("images", "masks"), self.pairs[member.pair], strict=True)
+        }
+        with naming(**files):
+            yield _OnDemand(self._pixels, self.members), _OnDemand(self._labels, self.members)
 
-        def file_name(found: re.Match[str]) -> str:
-            return str(self.pairs[self.members[int(found[2])].pair][found[1] == "masks"])
+    def _pixels(self, frame: _Frame) -> Array:
+        return self.image_of(frame.pair).part(frame.place).filled()
 
-        try:
-            with quiet():
-                yield _OnDemand(self._pixels, self.members), _OnDemand(self._labels, self.members)
-        except ValueError as error:
-            raise ValueError(re.sub(r"\b(images|masks)\[(\d+)\]", file_name, str(error))) from error
-
-    def _pixels(self, frame: _Frame) -> Pixels:
-        return measured(self.image_of(frame.pair).part(frame.place))
-
-    def _labels(self, frame: _Frame) -> Pixels:
+    def _labels(self, frame: _Frame) -> Array:
         labels = self.mask_of(frame.pair).labels[frame.place]
-        return hiding(labels, self.image_of(frame.pair).part(frame.place).void())
+        return self.image_of(frame.pair).part(frame.place).masked(labels)
 
     def name_of(self, label: int) -> str:
         """Return a class's number, with its colour if it has one."""
@@ -156,7 +151,12 @@ def _spacing(pairs: Sequence[tuple[Path, Path]], frames: list[_Frame]) -> tuple[
 
 
 def train_and_save(
-    files: TrainingSet, output: Path, hold_out: float, refit: bool, settings: Mapping[str, Any]
+    files: TrainingSet,
+    output: Path,
+    hold_out: float,
+    refit: bool,
+    settings: Mapping[str, Any],
+    overwrite: bool,
 ) -> None:
     """Do the work of ``gridcrf train``. `settings` are keywords of `Segmenter`."""
     used, held = files.split(hold_out, settings["seed"])
@@ -167,15 +167,15 @@ def train_and_save(
         _report_score(model, held)
         if refit:
             model, used = _fit(files, settings), files
-    model.save(output)
+    save_with(model.save, output, overwrite=overwrite)
     names = ", ".join(map(files.name_of, model.classes_.tolist()))
-    count = _count(len(used.members), "volume" if used.spacing else "image")
+    count = counted(len(used.members), "volume" if used.spacing else "image")
     report(f"{output}: fitted to {count}, classes {names}")
 
 
 def _fit(files: TrainingSet, settings: Mapping[str, Any]) -> Segmenter:
     model = Segmenter(verbose=False, spacing=files.spacing, **settings)
-    title = f"Fitting to {_count(len(files.members), 'image')}"
+    title = f"Fitting to {counted(len(files.members), 'image')}"
     with progress_bar(title) as progress, files.arrays() as arrays:
         model.fit(*arrays, ignore=files.ignore or None, progress=progress)
     model.class_colours_ = dict(files.colours)
@@ -188,14 +188,10 @@ def _report_score(model: Segmenter, held: TrainingSet) -> None:
         for at in range(len(images)):
             with naming(image=held.pairs[held.members[at].pair][0]):
                 labels = model.predict(images[at])
-            overlaps.add(labels, hiding(masks[at], np.isin(masks[at], held.ignore)))
+            overlaps.add(labels, np.ma.masked_where(np.isin(masks[at], held.ignore), masks[at]))
     report(
-        f"On {_count(len(held.members), 'held-back image')}: mean IoU {overlaps.mean():.3f}, "
+        f"On {counted(len(held.members), 'held-back image')}: mean IoU {overlaps.mean_iou():.3f}, "
         f"accuracy {overlaps.accuracy():.3f}"
     )
-    for label in sorted(overlaps.either):
+    for label in sorted(overlaps.union):
         report(f"  class {held.name_of(int(label))}: IoU {overlaps.iou(label):.3f}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

@@ -1,24 +1,17 @@
 """``gridcrf denoise``."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gridcrf.io._names import (
-    ARRAY_SUFFIXES,
-    FIGURE_SUFFIXES,
-    IMAGE_SUFFIXES,
-    NIFTI_SUFFIXES,
-    is_folder,
-    suffix_of,
-)
-from gridcrf.io._options import Reading
-from gridcrf_apps._outputs import check_distinct, check_output
-from gridcrf_apps._terminal import note, report
+from gridcrf import io
+from gridcrf_apps._outputs import FIGURE_SUFFIXES, check_distinct, check_output
+from gridcrf_apps._terminal import note
 from gridcrf_apps.cli import _options
-from gridcrf_apps.cli._batch import Job, check_format, image_files, plan_jobs, run_jobs
+from gridcrf_apps.cli._batch import Job, plan_jobs, run_jobs
 from gridcrf_apps.cli._pairing import REFERENCE, pair_names
 
 _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE")
@@ -74,7 +67,7 @@ _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE
 @_file_option("--figure", help="Draw before and after, as .png, .svg or .pdf.")
 @_file_option("--uncertainty", help="Write the posterior's standard deviation at each pixel.")
 @_options.format_name(
-    IMAGE_SUFFIXES,
+    io.suffixes("image"),
     "The format of the files in an output folder, such as png. By default, each input's own.",
 )
 @click.option(
@@ -100,7 +93,7 @@ def denoise(
     scheduler: str | None,
     overwrite: bool,
     resume: bool,
-    reading: Reading,
+    reading: _options.Reading,
     **settings: Any,
 ) -> None:
     """Remove noise from images, and fill in missing pixels.
@@ -116,81 +109,68 @@ def denoise(
     """
     if output is None and (preview is None or reference or figure or uncertainty):
         raise click.UsageError("Missing option '-o' / '--output'.")
-    from gridcrf_apps.cli._denoising import SideFiles, denoise_file
-    from gridcrf_apps.cli._inputs import ONLY_IN_MEMORY, loader_for
-    from gridcrf_apps.cli._references import Scores
+    from gridcrf_apps.cli._denoising import Denoiser, SideFiles, shared_limits
+    from gridcrf_apps.cli._inputs import opening
 
-    is_batch = len(inputs) > 1 or is_folder(inputs[0])
+    is_batch = len(inputs) > 1 or io.is_folder(inputs[0])
     if is_batch and (figure or uncertainty or preview):
         raise click.UsageError("--figure, --preview and --uncertainty take one input file")
-    if is_batch and reference and not reference.is_dir():
+    if is_batch and reference and not io.is_folder(reference):
         raise click.UsageError("--reference must be a folder, unless there is one input file")
     for drawing in filter(None, [figure, preview]):
         check_output(drawing, FIGURE_SUFFIXES, overwrite=overwrite)
     if uncertainty:
-        check_output(uncertainty, IMAGE_SUFFIXES, overwrite=overwrite)
+        check_output(uncertainty, io.suffixes("image"), overwrite=overwrite)
     choices = {"overwrite": overwrite, "resume": resume}
     jobs = [] if output is None else _jobs(inputs, output, format_name, as_floats, **choices)
+    jobs = [replace(job, companions=(mask,) if mask else ()) for job in jobs]
     references = {inputs[0]: reference} if reference else {}
-    if reference and reference.is_dir():
+    if reference and io.is_folder(reference):
         jobs, references = _paired(jobs, reference)
     # Only the denoised image itself may take the place of its input.
-    check_distinct(
-        [*(job.target for job in jobs), figure, uncertainty, preview], [mask, *references.values()]
-    )
-    check_distinct([figure, uncertainty, preview], inputs)
+    side_outputs = [figure, uncertainty, preview]
+    check_distinct([*(job.target for job in jobs), *side_outputs], [mask, *references.values()])
+    check_distinct(side_outputs, inputs)
 
-    if preview:
-        if loader_for(inputs, preview, scheduler):
-            raise click.UsageError(f"--preview {ONLY_IN_MEMORY}")
-        from gridcrf_apps.cli._preview import write_preview
+    with opening(reading, scheduler) as files:
+        if preview:
+            from gridcrf_apps.cli._preview import write_preview
 
-        write_preview(inputs[0], reading, preview, mask, settings)
-    scores = []
-
-    def work(job: Job) -> None:
-        if loader_for([job.source], job.target, scheduler) is None:
-            side = SideFiles(mask, references.get(job.source), figure, uncertainty)
-            scores.extend(denoise_file(job, reading, side, settings, as_floats=as_floats))
-        elif reference or figure or uncertainty:
-            raise click.UsageError(f"--reference, --figure and --uncertainty {ONLY_IN_MEMORY}")
-        else:
-            from gridcrf_apps.cli._chunked import denoise_in_chunks
-
-            denoise_in_chunks(job, reading, mask, settings, scheduler, as_floats=as_floats)
-
-    try:
-        if jobs:
-            run_jobs(jobs, work, "Denoising", (lambda _: None) if resume else None)
-    finally:
-        if scores[1:]:
-            report(f"mean of {len(scores)}: {Scores.mean(scores)}")
+            write_preview(files, inputs[0], preview, mask, settings, overwrite)
+        side = SideFiles(mask, references, figure, uncertainty)
+        denoiser = Denoiser(files, side, settings, as_floats, shared_limits(files, jobs))
+        recipe = sorted(settings.items()), as_floats, reading
+        try:
+            run_jobs(
+                jobs, denoiser.write, "Denoising", recipe, (lambda _: None) if resume else None
+            )
+        finally:
+            denoiser.report_mean_score()
 
 
 def _jobs(
     inputs: tuple[Path, ...], output: str, format_name: str | None, as_floats: bool, **choices: bool
 ) -> list[Job]:
-    def for_floats(source: Path) -> str:
-        return suffix_of(source) if suffix_of(source) in NIFTI_SUFFIXES else ".tif"
-
-    suffixes = ARRAY_SUFFIXES if as_floats else IMAGE_SUFFIXES
-    suffix = f".{format_name}" if format_name else None
-    if suffix not in (None, *suffixes):
+    suffixes = io.suffixes("array" if as_floats else "image")
+    if format_name and f".{format_name}" not in suffixes:
         raise click.UsageError(f"--float needs one of the formats {', '.join(suffixes)}")
-    in_folder = suffix or (for_floats if as_floats else None)
-    jobs = plan_jobs(inputs, output, suffixes, suffix=in_folder, **choices)
-    check_format(jobs, format_name)
-    return jobs
+
+    def suffix_for(source: Path) -> str:
+        own = io.default_suffix(source)
+        return ".tif" if as_floats and not own.lower().startswith(".nii") else own
+
+    return plan_jobs(
+        inputs, output, suffixes, suffix_for=suffix_for, format_name=format_name, **choices
+    )
 
 
 def _paired(jobs: list[Job], folder: Path) -> tuple[list[Job], dict[Path, Path]]:
     """Each input's reference. A file that is another's reference is not denoised."""
     sources = [job.source for job in jobs]
-    pairs, problems = pair_names(sources, image_files(folder), REFERENCE)
+    pairs, problems, _ = pair_names(sources, io.list_images(folder), REFERENCE)
     if not pairs:
         raise ValueError(f"no image in {folder} has the name of an input, so none can be scored")
     for problem in problems:
-        if not problem.endswith("has no image"):
-            note(f"{problem}.")
+        note(f"{problem}.")
     clean = {reference.resolve() for _, reference in pairs}
     return [job for job in jobs if job.source.resolve() not in clean], dict(pairs)

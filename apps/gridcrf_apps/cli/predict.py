@@ -1,14 +1,14 @@
 """``gridcrf predict``."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from gridcrf.io._names import ARRAY_SUFFIXES, MASK_SUFFIXES, is_folder
-from gridcrf.io._options import Reading
-from gridcrf_apps._outputs import check_distinct, check_output
-from gridcrf_apps.cli import _options
-from gridcrf_apps.cli._batch import Job, check_format, plan_jobs, run_jobs
+from gridcrf import io
+from gridcrf_apps._outputs import check_distinct
+from gridcrf_apps.cli import _counting, _cutting, _options
+from gridcrf_apps.cli._batch import Job, plan_jobs, run_jobs, with_extra
 
 
 @click.command()
@@ -23,15 +23,11 @@ from gridcrf_apps.cli._batch import Job, check_format, plan_jobs, run_jobs
 )
 @_options.strength
 @_options.solver
-@click.option(
-    "--save-probabilities",
-    type=_options.PATH,
-    metavar="FILE",
-    help="For one input: also write the (H, W, K) probabilities, such as .npy or .tif.",
-)
-@_options.objects
+@_options.save_probabilities
+@_counting.options
+@_cutting.options
 @_options.format_name(
-    MASK_SUFFIXES, "The format of the masks in an output folder. By default png, for pictures."
+    io.suffixes("mask"), "The format of the masks in an output folder. By default png, for photos."
 )
 @_options.scheduler
 @_options.overwrite
@@ -46,12 +42,11 @@ def predict(
     save_probabilities: Path | None,
     format_name: str | None,
     scheduler: str | None,
-    objects: Path | None,
-    split: bool,
-    background: int | None,
+    counting: _counting.Counting,
+    cutting: _cutting.Cutting,
     overwrite: bool,
     resume: bool,
-    reading: Reading,
+    reading: _options.Reading,
 ) -> None:
     """Segment images with a model from `gridcrf train`.
 
@@ -62,41 +57,37 @@ def predict(
       gridcrf predict model.npz photo.jpg -o mask.png
       gridcrf predict model.npz photos/ -o masks/ --objects table.csv
     """
-    from gridcrf_apps.cli._inputs import ONLY_IN_MEMORY, loader_for, mask_suffix
-    from gridcrf_apps.cli._labelling import Counting
-    from gridcrf_apps.cli._predicting import Predictor
+    from gridcrf_apps.cli._inputs import opening
+    from gridcrf_apps.cli._predicting import Predictor, load_segmenter
 
-    if save_probabilities:
-        if len(inputs) > 1 or is_folder(inputs[0]):
-            raise click.UsageError("--save-probabilities takes one input file")
-        check_output(save_probabilities, ARRAY_SUFFIXES, overwrite=overwrite)
-    counting = Counting(objects, split, background)
-    counting.check(overwrite, resume)
-    predictor = Predictor.load(model, solver, strength, reading)
+    counting.check(Path(output), overwrite, resume)
+    segmenter, reading = load_segmenter(model, solver, strength, reading)
+    fits_png = segmenter.classes_[0] >= 0 and segmenter.classes_[-1] <= 0xFFFF
 
-    def suffix(source: Path) -> str:
-        return f".{format_name}" if format_name else mask_suffix(source, predictor.usual_suffix)
+    def suffix_for(source: Path) -> str:
+        suffix = io.default_suffix(source, mask=True)
+        return ".tif" if suffix == ".png" and not fits_png else suffix
 
     jobs = plan_jobs(
-        inputs, output, MASK_SUFFIXES, overwrite=overwrite, resume=resume, suffix=suffix
+        inputs,
+        output,
+        io.suffixes("mask"),
+        overwrite=overwrite,
+        resume=resume,
+        suffix_for=suffix_for,
+        format_name=format_name,
     )
-    check_format(jobs, format_name)
-    written = [*(job.target for job in jobs), save_probabilities, objects]
+    jobs = with_extra(jobs, "probabilities", save_probabilities, io.suffixes("array"), ".npy")
+    jobs = cutting.planned([replace(job, companions=(model,)) for job in jobs])
+    written = [*(path for job in jobs for path in job.outputs), *counting.outputs]
     check_distinct(written, [model, *(job.source for job in jobs)])
+    settings = strength, solver, reading, counting.mask_settings, cutting.settings
 
-    def work(job: Job) -> None:
-        if loader_for([job.source], job.target, scheduler) is None:
-            predictor.write(job, counting, save_probabilities)
-        elif save_probabilities or counting:
-            raise click.UsageError(f"--save-probabilities, --objects and --split {ONLY_IN_MEMORY}")
-        else:
-            from gridcrf_apps.cli._chunked import predict_in_chunks
+    with opening(reading, scheduler) as files, counting.writing_tables():
+        predictor = Predictor(segmenter, files, counting, cutting)
 
-            predict_in_chunks(predictor, job, scheduler)
+        def keep(job: Job) -> None:
+            if counting.outputs:
+                counting.measure_file(job, predictor.open(job.source))
 
-    def keep(job: Job) -> None:
-        if objects:
-            counting.measure_file(job, predictor.open(job.source))
-
-    with counting.writing_table():
-        run_jobs(jobs, work, "Segmenting", keep if resume else None)
+        run_jobs(jobs, predictor.write, "Segmenting", settings, keep if resume else None)

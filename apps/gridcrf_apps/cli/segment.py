@@ -1,32 +1,23 @@
 """``gridcrf segment``."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from gridcrf.io._names import CUTOUT_SUFFIXES, MASK_SUFFIXES, is_folder, stem_of
-from gridcrf.io._options import Reading
+from gridcrf import io
 from gridcrf_apps._outputs import check_distinct, check_output
 from gridcrf_apps._samples import sample_path
-from gridcrf_apps._terminal import note, report
-from gridcrf_apps.cli import _options
+from gridcrf_apps._terminal import report
+from gridcrf_apps.cli import _counting, _cutting, _options
+from gridcrf_apps.cli._batch import Job
 
 Numbers = tuple[int, ...]
 
 
-def _numbers(_context: click.Context, option: click.Parameter, text: str | None) -> Numbers | None:
-    if text is None:
-        return None
-    if not re.fullmatch(r" *-?\d{1,9} *(, *-?\d{1,9} *)*", text):
-        raise click.BadParameter(f"{text!r} is not whole numbers, as in {option.metavar}.")
-    return tuple(map(int, text.split(",")))
-
-
 def _box(context: click.Context, option: click.Parameter, text: str | None) -> Numbers | None:
-    box = _numbers(context, option, text)
+    box = _options.whole_numbers(context, option, text)
     if box and (len(box) != 4 or box[0] >= box[2] or box[1] >= box[3]):
         raise click.BadParameter(
             f"{text!r} is not top,left,bottom,right with top < bottom and left < right."
@@ -58,22 +49,10 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> N
     "--output",
     type=_options.PATH,
     metavar="MASK",
-    help="The mask to write. By default NAME_mask.png, in the current folder. For a folder of "
-    "photos, the folder for their results.",
+    help="The mask to write. By default NAME_mask in the current folder, as .png for a photo. "
+    "For a folder of photos, the folder for their results.",
 )
-@click.option(
-    "--cutout",
-    type=_options.PATH,
-    metavar="FILE",
-    help="Also write the object on a transparent background.",
-)
-@click.option(
-    "--keep",
-    callback=_numbers,
-    metavar="A,B",
-    help="The classes in the cut-out. By default, the lowest stroked class or the box's object.",
-)
-@click.option("--hard", is_flag=True, help="Give the cut-out a hard edge, and not a soft one.")
+@_cutting.options
 @click.option(
     "--assist",
     metavar="MODEL",
@@ -86,7 +65,7 @@ def _box(context: click.Context, option: click.Parameter, text: str | None) -> N
     metavar="MODEL",
     help="With --everywhere: also save what was learned as a .npz, for `gridcrf predict`.",
 )
-@_options.objects
+@_counting.options
 @click.option("--window", is_flag=True, help="Open the window, to go on from --scribbles or --box.")
 @_options.strength
 @_options.solver
@@ -98,18 +77,14 @@ def segment(
     scribbles: Path | None,
     box: Numbers | None,
     output: Path | None,
-    cutout: Path | None,
-    keep: Numbers | None,
+    cutting: _cutting.Cutting,
     unknown: str | None,
-    hard: bool,
     everywhere: bool,
     save_model: Path | None,
-    objects: Path | None,
-    split: bool,
-    background: int | None,
+    counting: _counting.Counting,
     window: bool,
     overwrite: bool,
-    reading: Reading,
+    reading: _options.Reading,
     **settings: Any,
 ) -> None:
     """Cut objects out of an image, from a few strokes or a box.
@@ -124,14 +99,9 @@ def segment(
       gridcrf segment photo.jpg --box 40,60,400,500 -o mask.png --cutout object.png
       gridcrf segment cells.tif --scribbles two.png --everywhere --split --objects cells.csv
     """
-    from gridcrf_apps.cli._inputs import mask_suffix, open_image
-    from gridcrf_apps.cli._labelling import Counting, check_mask_fits
-
     if scribbles and box:
         raise click.UsageError("pass --scribbles or --box, not both")
-    window, counting = window or not (scribbles or box), Counting(objects, split, background)
-    if (keep or hard) and not (cutout or window):
-        raise click.UsageError("--keep and --hard go with --cutout")
+    window, cutout = window or not (scribbles or box), cutting.path
     if unknown is not None and (window or not scribbles):
         raise click.UsageError("--unknown goes with --scribbles, and no window")
     if save_model and box:
@@ -142,7 +112,7 @@ def segment(
         raise click.UsageError("--box and --assist find single objects, so leave out --everywhere")
     if counting and window:
         raise click.UsageError("--objects and --split go with --scribbles or --box, and no window")
-    if window and reading != Reading():
+    if window and reading != _options.Reading():
         raise click.UsageError(
             "the window shows one picture: for a stack, pass --scribbles, or paint in napari"
         )
@@ -151,7 +121,7 @@ def segment(
     settings = {name: value for name, value in settings.items() if source(name) != default}
     settings["scope"] = "everywhere" if everywhere else None
     image = image or sample_path("coffee.png")
-    if is_folder(image) and (scribbles or box or cutout or save_model):
+    if io.is_folder(image) and (scribbles or box or cutout or save_model):
         raise click.UsageError(
             f"{image} is a folder: --scribbles, --box, --cutout and --save-model are for one image"
         )
@@ -165,35 +135,28 @@ def segment(
             output=output,
             cutout=cutout,
             model=save_model,
-            keep=keep,
+            keep=cutting.keep,
             settings=settings,
             overwrite=overwrite,
-            soft=not hard,
+            soft=not cutting.is_hard,
         )
         return
 
-    mask = output or Path(f"{stem_of(image)}_mask{mask_suffix(image, '.png')}")
-    for path, suffixes in (mask, MASK_SUFFIXES), (cutout, CUTOUT_SUFFIXES), (save_model, [".npz"]):
-        if path:
-            check_output(path, suffixes, overwrite=overwrite)
-    counting.check(overwrite)
-    check_distinct([mask, cutout, objects, save_model], [image, scribbles])
+    from gridcrf_apps.cli._labelling import check_outputs_fit
+    from gridcrf_apps.cli._segmenting import segment_image
 
-    from gridcrf.io import check_fits
-    from gridcrf_apps._cutouts import write_cutout
-    from gridcrf_apps.cli._segmenting import segment_picture
+    mask = output or Path(f"{io.split_name(image)[0]}_mask{io.default_suffix(image, mask=True)}")
+    [job] = cutting.planned([Job(image, mask, io.suffixes("mask"), overwrite)])
+    job.check()
+    if save_model:
+        check_output(save_model, [".npz"], overwrite=overwrite)
+    counting.check(mask, overwrite)
+    check_distinct([*job.outputs, *counting.outputs, save_model], [image, scribbles])
 
-    picture = open_image(image, reading)
-    check_mask_fits(mask, picture)
-    if cutout:
-        check_fits(cutout, [picture])
-    found, first = segment_picture(picture, scribbles, box, unknown, settings, save_model)
-    classes, keep = found.classes.tolist(), keep or (first,)
-    if not set(keep) <= set(classes):
-        raise ValueError(f"--keep must name some of the classes {', '.join(map(str, classes))}")
-    with counting.writing_table():
-        report(f"{counting.write_mask(image, mask, found)}, {len(classes)} classes")
-    if cutout:
-        for line in write_cutout(cutout, picture, found.labels, keep, soft=not hard):
-            note(line)
-        report(f"{cutout}: the cut-out of class {', '.join(map(str, keep))}")
+    picture = io.read(image, **reading._asdict()).displayed()
+    check_outputs_fit(job, picture)
+    found = segment_image(job, picture, scribbles, box, unknown, settings, save_model)
+    cutting.kept(job, found)
+    with counting.writing_tables():
+        report(f"{counting.write_mask(job, found)}, {len(found.classes)} classes")
+    cutting.write(job, found)

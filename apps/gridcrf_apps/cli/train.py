@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from gridcrf.io._options import Reading
 from gridcrf_apps._outputs import check_distinct, check_output
 from gridcrf_apps.cli import _options
 from gridcrf_apps.cli._pairing import checked_pairs
@@ -82,7 +81,7 @@ def train(
     hold_out: float,
     refit: bool,
     overwrite: bool,
-    reading: Reading,
+    reading: _options.Reading,
     **settings: Any,
 ) -> None:
     """Learn to segment from images and their masks.
@@ -100,4 +99,6 @@ def train(
 
     from gridcrf_apps.cli._training import TrainingSet, train_and_save
 
-    train_and_save(TrainingSet.read(pairs, ignore, reading), output, hold_out, refit, settings)
+    train_and_save(
+        TrainingSet.read(pairs, ignore, reading), output, hold_out, refit, settings, overwrite
+    )

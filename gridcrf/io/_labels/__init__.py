@@ -1,0 +1,1 @@
+"""Masks, strokes and predictions: from the files that people make, to classes on an image."""
