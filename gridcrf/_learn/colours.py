@@ -10,6 +10,7 @@ from gridcrf._image.blur import Plane
 from gridcrf._image.colour import ColourTransform, principal_axes
 from gridcrf._image.levels import unit_ratio
 from gridcrf._image.sampling import sample_pixels
+from gridcrf._image.tones import ToneCurve
 from gridcrf._learn.exposure import Exposure, sample_of, typical
 from gridcrf._learn.inputs import Array
 
@@ -24,6 +25,7 @@ class Colours(NamedTuple):
     dtype: str  # of the first training image
     magnitude: float  # the training pixels' root mean square
     exposure: Exposure | None  # of a typical training image, if others are to be brought to it
+    tones: ToneCurve | None = None  # applied to the pixels first
 
     def matched(self, image: Array, name: str) -> Array:
         """`image` with the training set's channels. Grey and grey saved as RGB are one thing."""
@@ -43,18 +45,20 @@ class Colours(NamedTuple):
         if self.exposure and (own := Exposure.of(sample)):
             further, offset = self.exposure.correction(own.times(gain))
             gain *= further
-        return self._replace(mean=(self.mean - offset) / gain, axes=self.axes * gain)
+        tones = self.tones and self.tones.for_units(gain, offset)
+        return self._replace(mean=(self.mean - offset) / gain, axes=self.axes * gain, tones=tones)
 
     def components(self, image: Array) -> Plane:
         """(..., C) to (N, ...)."""
-        return ColourTransform(self.mean, None, self.axes).planes(image)
+        pixels = self.tones.apply(image) if self.tones else image
+        return ColourTransform(self.mean, None, self.axes).planes(pixels)
 
 
 class ColourSurvey:
     """The mean and covariance of the channels, with each image counting once."""
 
-    def __init__(self, match_exposure: bool) -> None:
-        self._count, self._dtype = 0, ""
+    def __init__(self, match_exposure: bool, tones: ToneCurve | None = None) -> None:
+        self._count, self._dtype, self._tones = 0, "", tones
         self._match_exposure, self._exposures = match_exposure, list[Exposure]()
         # Grey images have one channel, which broadcasts when they are mixed with RGB.
         self._mean, self._scatter = np.zeros(1), np.zeros((1, 1))
@@ -72,6 +76,7 @@ class ColourSurvey:
         if self._match_exposure and (exposure := Exposure.of(image)):
             self._exposures.append(exposure.times(gain))
         pixels = sample_pixels(image, _SURVEYED_PIXELS) * gain
+        pixels = self._tones.apply(pixels) if self._tones else pixels
         mean = pixels.mean(axis=0)
         centred, shift = pixels - mean, mean - self._mean
         self._count += 1
@@ -89,7 +94,7 @@ class ColourSurvey:
         signs = np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
         axes = signs * axes / (spread * math.sqrt(largest))
         exposure = typical(self._exposures) if self._exposures else None
-        return Colours(self._mean, axes, self._dtype, self._magnitude(), exposure)
+        return Colours(self._mean, axes, self._dtype, self._magnitude(), exposure, self._tones)
 
     def _magnitude(self) -> float:
         return math.sqrt(np.mean(self._mean**2 + np.diag(self._scatter) / max(self._count, 1)))

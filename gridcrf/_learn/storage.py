@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridcrf._checks import checked_number, checked_spacing
+from gridcrf._image.tones import ToneCurve
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.colours import Colours
 from gridcrf._learn.exposure import Exposure
@@ -35,6 +36,7 @@ def to_state(model: Cascade) -> dict[str, Any]:
             **_unary_state(model.probe.unary, "probe_"),
         }
     colours = model.colours._asdict()
+    tones = colours.pop("tones")
     exposure = colours.pop("exposure")._asdict() if model.colours.exposure else {}
     return {
         "levels": model.geometry.levels,
@@ -42,6 +44,7 @@ def to_state(model: Cascade) -> dict[str, Any]:
         "classes": model.classes,
         **{f"colour_{name}": value for name, value in colours.items() if value is not None},
         **{f"exposure_{name}": np.asarray(value) for name, value in exposure.items()},
+        "tones": tones and list(tones),
         "refining": model.refiner and model.refiner.strength,
         "refine_constants": model.refiner and model.refiner.constants.as_numbers(),
         **probe,
@@ -89,7 +92,9 @@ def from_state(state: Stored) -> Cascade:
     channel_mean = state.array("colour_mean", "f", (None,))
     axes = state.array("colour_axes", "f", (None, len(channel_mean)))
     dtype, magnitude = str(state["colour_dtype"]), float(state["colour_magnitude"])
-    colours = Colours(channel_mean, axes, dtype, magnitude, _exposure(state))
+    colours = Colours(
+        channel_mean, axes, dtype, magnitude, _exposure(state), _tones(state, len(channel_mean))
+    )
     mean = floats("feature_mean", None)
     if state["features"] == "multiscale":
         one_pixel = np.zeros((len(axes), *[1] * geometry.n_axes), np.float32)
@@ -124,6 +129,16 @@ def _refiner(state: Stored) -> Refiner | None:
         numbers = state["refine_constants"]
     strength = checked_number("refining", state["refining"], _TINY)
     return Refiner(strength, RefineConstants.from_numbers(numbers))
+
+
+def _tones(state: Stored, n_channels: int) -> ToneCurve | None:
+    if state.get("tones") is None:
+        return None
+    *levels, limit = state["tones"]
+    floor, ceiling, centre = np.array(levels, np.float64).reshape(3, n_channels)
+    if not (np.isfinite(centre).all() and (floor <= ceiling).all() and limit > 0):
+        raise ValueError("tones is not a rising curve")
+    return ToneCurve(floor, ceiling, centre, float(limit))
 
 
 def _exposure(state: Stored) -> Exposure | None:

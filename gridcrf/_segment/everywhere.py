@@ -14,6 +14,7 @@ from gridcrf._checks import ArgumentError, checked_spacing, require_memory
 from gridcrf._image.blur import Plane
 from gridcrf._image.contrast import mean_contrast
 from gridcrf._image.resampling import Grid, Resampler
+from gridcrf._image.tones import ToneCurve
 from gridcrf._labels.potts import SolverSettings, margins, potts_model
 from gridcrf._labels.probabilities import Labels, softmin
 from gridcrf._labels.reporter import Reporter
@@ -49,11 +50,17 @@ _PATCH = 0.25  # The share of a pixel's edges that counts in its probabilities.
 class Everywhere:
     """Keeps what no stroke changes. The result depends on the strokes, not on their order."""
 
-    def __init__(self, image: ArrayLike, spacing: ArrayLike | None, reporter: Reporter) -> None:
+    def __init__(
+        self,
+        image: ArrayLike,
+        spacing: ArrayLike | None,
+        tones: ToneCurve | None,
+        reporter: Reporter,
+    ) -> None:
         lengths = checked_spacing(spacing)
         geometry = Geometry.of(lengths)._replace(levels=_LEVELS)
         source = checked_source(image, "multiscale", len(lengths), "image")
-        survey = ColourSurvey(match_exposure=True)
+        survey = ColourSurvey(match_exposure=True, tones=tones)
         survey.add(source.image, "image")
         self._spacing = None if spacing is None else tuple(np.asarray(spacing, float).tolist())
         self._colours = survey.colours()

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from gridcrf._checks import ArgumentError, Progress, checked_channels, checked_spacing
 from gridcrf._image.colour import checked_pixels
+from gridcrf._image.sampling import sample_pixels
+from gridcrf._image.tones import ToneCurve, ToneSurvey
 from gridcrf._labels.potts import SolverChoice, SolverSettings
 from gridcrf._labels.probabilities import Labels
 from gridcrf._labels.reporter import Reporter
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 Assist = str | os.PathLike[str] | None
 Scope = Literal["object", "everywhere"]
 _Result = TypeVar("_Result", bound=Segmentation)
+
+_SAMPLES = 4096  # Of the marked pixels, for their range.
 
 
 class Scene:
@@ -68,12 +72,9 @@ class Scene:
         self._pixels = checked_pixels(image, len(lengths)).copy()
         self._spacing = None if spacing is None else np.array(spacing, np.float64)
         self._turn, self._history = RLock(), CallHistory()
-        reporter.pulse()
-        self._labeller: CoarseToFine | Everywhere = (
-            CoarseToFine(self._pixels, lengths, assist)
-            if scope == "object"
-            else self._everywhere(reporter)
-        )
+        self._assist, self._scope, self._survey = assist, scope, ToneSurvey(self._pixels)
+        self._tones = self._survey.curve()
+        self._labeller = self._prepared(self._tones, reporter)
         self.shape: Shape = self._labeller.shape
         self.preview_shape: Shape = self._labeller.preview_shape
         reporter.finish()
@@ -94,7 +95,7 @@ class Scene:
         with self._turn:
             checked = self._ordered(scribbles, box, order)
             require_room(self.shape, len(checked.classes))
-            found = self._labeller.segment(checked, settings)
+            found = self._labeller_for(checked, settings.reporter).segment(checked, settings)
         settings.reporter.finish()
         return _object_and_rest(found) if scribbles is None else found
 
@@ -112,7 +113,8 @@ class Scene:
         """The result at `preview_shape`, for full-size strokes."""
         settings = SolverSettings.checked(solver, strength, seed, progress)
         with self._turn:
-            found = self._labeller.preview(self._ordered(scribbles, box, order), settings)
+            checked = self._ordered(scribbles, box, order)
+            found = self._labeller_for(checked, settings.reporter).preview(checked, settings)
         settings.reporter.finish()
         return _object_and_rest(found) if scribbles is None else found
 
@@ -120,10 +122,12 @@ class Scene:
         self, scribbles: ArrayLike, *, order: ArrayLike | None = None
     ) -> tuple[GridCRF, Labels]:
         """The CRF that `preview` solves, and the class that each of its labels stands for."""
-        if not isinstance(self._labeller, CoarseToFine):
-            raise ValueError('model is for scope="object": with "everywhere", use segmenter')
         with self._turn:
-            return self._labeller.model(self._ordered(scribbles, None, order))
+            checked = self._ordered(scribbles, None, order)
+            labeller = self._labeller_for(checked, Reporter())
+            if not isinstance(labeller, CoarseToFine):
+                raise ValueError('model is for scope="object": with "everywhere", use segmenter')
+            return labeller.model(checked)
 
     def segmenter(
         self,
@@ -139,10 +143,13 @@ class Scene:
         It keeps `solver`, `strength` and `seed`, and labels as `scope="everywhere"` does with them.
         """
         settings = SolverSettings.checked(solver, strength, seed, progress)
-        checked, labeller = checked_scribbles(scribbles, None, None, self.shape), self._labeller
+        checked = checked_scribbles(scribbles, None, None, self.shape)
         with self._turn:
+            labeller = self._labeller_for(checked, settings.reporter)
             if isinstance(labeller, CoarseToFine):
-                labeller = self._everywhere(Reporter(settings.reporter.pulse))
+                labeller = self._everywhere(
+                    self._tones_for(checked), Reporter(settings.reporter.pulse)
+                )
             model = labeller.segmenter(checked, settings)
         settings.reporter.finish()
         return model
@@ -156,7 +163,7 @@ class Scene:
     def _ordered(
         self, scribbles: ArrayLike | None, box: ArrayLike | None, order: ArrayLike | None
     ) -> Scribbles:
-        has_order = isinstance(self._labeller, CoarseToFine)
+        has_order = self._scope == "object"
         if box is not None and not has_order:
             raise ArgumentError(
                 "box", 'is for scope="object": with "everywhere", pass scribbles alone'
@@ -164,13 +171,35 @@ class Scene:
         checked = checked_scribbles(scribbles, box, order, self.shape)
         return self._history.ordered(checked) if has_order and order is None else checked
 
-    def _everywhere(self, reporter: Reporter) -> "Everywhere":
+    def _labeller_for(
+        self, scribbles: Scribbles, reporter: Reporter
+    ) -> "CoarseToFine | Everywhere":
+        """The features are computed again if the strokes call for another tone curve."""
+        if self._assist is None:
+            tones = self._tones_for(scribbles)
+            limits = (curve.limit if curve else None for curve in (tones, self._tones))
+            if len(set(limits)) > 1:
+                self._labeller, self._tones = self._prepared(tones, Reporter(reporter.pulse)), tones
+        return self._labeller
+
+    def _tones_for(self, scribbles: Scribbles) -> ToneCurve | None:
+        marked = [self._pixels[*scribbles.positions[:, :: 1 + len(scribbles.labels) // _SAMPLES]]]
+        if scribbles.box:
+            marked.append(sample_pixels(self._pixels[scribbles.box.inside], _SAMPLES))
+        return self._survey.curve(np.vstack(marked))
+
+    def _prepared(self, tones: ToneCurve | None, reporter: Reporter) -> "CoarseToFine | Everywhere":
+        reporter.pulse()
+        if self._scope == "everywhere":
+            return self._everywhere(tones, reporter)
+        pixels = tones.apply(self._pixels) if tones else self._pixels
+        return CoarseToFine(pixels, checked_spacing(self._spacing), self._assist)
+
+    def _everywhere(self, tones: ToneCurve | None, reporter: Reporter) -> "Everywhere":
         from gridcrf._segment.everywhere import Everywhere  # It brings in scikit-learn.
 
-        is_grey = self._pixels.shape[-1] == 1
-        return Everywhere(
-            self._pixels[..., 0] if is_grey else self._pixels, self._spacing, reporter
-        )
+        pixels = self._pixels[..., 0] if self._pixels.shape[-1] == 1 else self._pixels
+        return Everywhere(pixels, self._spacing, tones, reporter)
 
 
 def _check_options(assist: object, scope: object, is_volume: bool) -> None:
