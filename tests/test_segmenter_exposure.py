@@ -62,6 +62,19 @@ def test_dark_objects_on_a_bright_ground():
     assert not model.predict(200 - EMPTY).any()
 
 
+@pytest.mark.parametrize("varies", ["scene", "light"])
+def test_exposure_is_matched_unless_it_makes_the_classes_less_alike(varies):
+    """The spots are always as bright in the varied scenes, whose backgrounds differ."""
+    rng = np.random.default_rng(0)
+    images = [
+        rng.poisson(np.where(TRUTH, 200, level) if varies == "scene" else level * (1 + 3 * TRUTH))
+        for level in (20, 50, 80, 110)
+    ]
+    model = gridcrf.Segmenter(max_samples=500).fit(images, [TRUTH] * 4)
+    same = np.allclose(*model.predict_proba([images[1], images[1] / 2]), atol=1e-3)
+    assert same == (varies == "light")
+
+
 def test_absolute_values_can_carry_the_meaning():
     model = fitted(IMAGE, match_exposure=False)
     assert iou(model.predict(NEW), TRUTH) > 0.9 and iou(model.predict(NEW + 500), TRUTH) < 0.5

@@ -11,7 +11,7 @@ from gridcrf._image.colour import ColourTransform, principal_axes
 from gridcrf._image.levels import unit_ratio
 from gridcrf._image.sampling import sample_pixels
 from gridcrf._image.tones import ToneCurve
-from gridcrf._learn.exposure import Exposure, sample_of, typical
+from gridcrf._learn.exposure import ClassLevels, Exposure, matching_harms, sample_of, typical
 from gridcrf._learn.inputs import Array
 
 _MOST_COMPONENTS = 32
@@ -55,15 +55,19 @@ class Colours(NamedTuple):
 
 
 class ColourSurvey:
-    """The mean and covariance of the channels, with each image counting once."""
+    """The mean and covariance of the channels, with each image counting once.
 
-    def __init__(self, match_exposure: bool, tones: ToneCurve | None = None) -> None:
+    If `match_exposure` is None, exposures are matched unless the images' labels speak against it.
+    """
+
+    def __init__(self, match_exposure: bool | None, tones: ToneCurve | None = None) -> None:
         self._count, self._dtype, self._tones = 0, "", tones
         self._match_exposure, self._exposures = match_exposure, list[Exposure]()
+        self._labelled: list[tuple[Exposure, ClassLevels]] = []
         # Grey images have one channel, which broadcasts when they are mixed with RGB.
         self._mean, self._scatter = np.zeros(1), np.zeros((1, 1))
 
-    def add(self, image: Array, name: str) -> None:
+    def add(self, image: Array, name: str, classes: ClassLevels | None = None) -> None:
         if not self._count:
             self._dtype = image.dtype.name
         elif len(channels := {len(self._mean), image.shape[-1]}) > 1 and channels != {1, 3}:
@@ -73,8 +77,11 @@ class ColourSurvey:
                 f"got {image.shape[-1]}",
             )
         gain = _gain(image, self._dtype, self._magnitude())
-        if self._match_exposure and (exposure := Exposure.of(image)):
+        if self._match_exposure is not False and (exposure := Exposure.of(image)):
             self._exposures.append(exposure.times(gain))
+            if classes and len(classes.levels):
+                scaled = classes._replace(levels=gain * classes.levels)
+                self._labelled.append((self._exposures[-1], scaled))
         pixels = sample_pixels(image, _SURVEYED_PIXELS) * gain
         pixels = self._tones.apply(pixels) if self._tones else pixels
         mean = pixels.mean(axis=0)
@@ -94,6 +101,8 @@ class ColourSurvey:
         signs = np.where(axes.sum(axis=1, keepdims=True) < 0, -1, 1)
         axes = signs * axes / (spread * math.sqrt(largest))
         exposure = typical(self._exposures) if self._exposures else None
+        if self._match_exposure is None and self._labelled and matching_harms(self._labelled):
+            exposure = None
         return Colours(self._mean, axes, self._dtype, self._magnitude(), exposure, self._tones)
 
     def _magnitude(self) -> float:

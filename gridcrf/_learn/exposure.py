@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcrf._image.resampling import block_means
-from gridcrf._image.sampling import sample_windows
+from gridcrf._image.sampling import sample_pixels, sample_windows
 from gridcrf._learn.inputs import Array
 from gridcrf._regions import Region, Shape, whole
 
@@ -23,6 +23,8 @@ _BACKGROUND = 0.2  # The share of the cells, at one end of the range, that stand
 # wholly, taken for an empty one.
 _EMPTY = (3, 5)
 _AGREEMENT = 0.1  # in the logarithm of a gain
+_LEVEL_SAMPLES = 128**2
+_HARMLESS = 0.03  # The spread that matching may add to a class, as a share of the range.
 
 
 class Exposure(NamedTuple):
@@ -77,6 +79,43 @@ def typical(exposures: list[Exposure]) -> Exposure:
         np.median(part, axis=0) for part in zip(*exposures, strict=True)
     )
     return Exposure(levels, grains, float(span), float(median))
+
+
+class ClassLevels(NamedTuple):
+    """The classes of one training image, with their mean brightness."""
+
+    classes: Array
+    shares: Array  # of the image
+    levels: Array
+
+    @classmethod
+    def of(cls, image: Array, mask: Array, is_known: Array) -> "ClassLevels":
+        grey, values, known = (
+            sample_pixels(array, _LEVEL_SAMPLES).mean(axis=1)
+            for array in (image, np.asarray(mask)[..., None], is_known[..., None])
+        )
+        classes, index, counts = np.unique(
+            values[known > 0], return_inverse=True, return_counts=True
+        )
+        return cls(classes, counts / len(grey), np.bincount(index, grey[known > 0]) / counts)
+
+
+def matching_harms(images: list[tuple[Exposure, ClassLevels]]) -> bool:
+    """Whether matching exposures makes each class's brightness vary more between the images.
+
+    It does in varied photos, whose levels depend more on what they show than on the light.
+    """
+    reference = typical([exposure for exposure, _ in images])
+    classes, shares, raw = map(np.concatenate, zip(*(found for _, found in images), strict=True))
+    matched = [np.polyval(reference.correction(own), found.levels) for own, found in images]
+    _, index = np.unique(classes, return_inverse=True)
+
+    def variation(levels: Array) -> float:
+        means = np.bincount(index, shares * levels) / np.bincount(index, shares)
+        return float(shares @ np.square(levels - means[index]))
+
+    added = variation(np.concatenate(matched)) - variation(raw)
+    return bool(added > shares.sum() * (_HARMLESS * reference.span) ** 2)
 
 
 def sample_of(image: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from gridcrf._checks import ArgumentError, Progress, require_memory
 from gridcrf._image.contrast import mean_contrast
 from gridcrf._learn.colours import Colours, ColourSurvey
+from gridcrf._learn.exposure import ClassLevels
 from gridcrf._learn.inputs import Array, Labelled, class_indices
 from gridcrf._learn.logistic import Matrix
 from gridcrf._learn.unary import Rows
@@ -41,10 +42,11 @@ class Sample(NamedTuple):
     contrast_scales: Array  # for each of the guides
 
 
-def survey(data: Labelled, match_exposure: bool, progress: Progress) -> Survey:
+def survey(data: Labelled, match_exposure: bool | None, progress: Progress) -> Survey:
     colours, counts, dtypes = ColourSurvey(match_exposure), dict[float, int](), set()
     for index, (source, mask) in enumerate(data):
-        colours.add(source.image, f"images[{index}]")
+        levels = ClassLevels.of(source.image, mask, data.is_known(mask))
+        colours.add(source.image, f"images[{index}]", levels)
         dtypes.add(mask.dtype)
         values, areas = np.unique(np.ma.compressed(mask), return_counts=True)
         known = data.is_known(values)

@@ -66,9 +66,11 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
     spacing : (z, y, x), optional
         A voxel's size, in any unit. It says that the images are volumes, so that (H, W) stands for
         (Z, H, W) throughout. The model keeps the spacing that it was fitted with.
-    match_exposure : bool
+    match_exposure : bool, optional
         Bring each image to the training images' brightness and contrast before its multi-scale
-        features are computed. Pass False where absolute values carry the meaning, as in CT.
+        features are computed. By default it is done unless it makes the training images' classes
+        less alike, as it does in varied photos. Pass False where absolute values carry the meaning,
+        as in CT.
     classifier : scikit-learn classifier, optional
         Takes the place of the logistic regression. It is cloned, and gets standardised features.
     objective : "pseudo-likelihood" or "likelihood"
@@ -114,7 +116,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         logits: bool = False,
         channels_first: bool | None = None,
         spacing: ArrayLike | None = None,
-        match_exposure: bool = True,
+        match_exposure: bool | None = None,
         classifier: Any = None,
         objective: str = "pseudo-likelihood",
         balance: float = 0.5,
@@ -165,14 +167,14 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
             raise ArgumentError(
                 "features", f"{self.features!r} is for pictures, so it takes no spacing"
             )
-        match_exposure = _checked_flag("match_exposure", self.match_exposure)
+        match_exposure = _optional_flag("match_exposure", self.match_exposure)
+        if self.features != "multiscale":
+            match_exposure = False
         data = Labelled.checked(
             images, masks, self.features, self._form(self.features), geometry, ignore
         )
         with reporting("Fitting", self.verbose, progress) as report, serial_blas():
-            found = survey(
-                data, match_exposure and self.features == "multiscale", stage(report, 0, 0.02)
-            )
+            found = survey(data, match_exposure, stage(report, 0, 0.02))
             return self._holding(_trained(data, found, settings, stage(report, 0.02, 1)), ignore)
 
     def predict(self, image: Any, *, progress: Progress | None = None) -> Any:
@@ -241,10 +243,9 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         return plan if sample is None else plan.for_chunks(sample)
 
     def _form(self, features: Features) -> MapForm:
-        first = self.channels_first
         form = MapForm(
             _checked_flag("logits", self.logits),
-            None if first is None else _checked_flag("channels_first", first),
+            _optional_flag("channels_first", self.channels_first),
         )
         if features == "probabilities":
             return form
@@ -320,6 +321,10 @@ def _trained(data: Labelled, found: Survey, settings: Settings, progress: Progre
     if data.features == "probabilities":
         return train_refiner(data, found, settings, progress)
     return train(data, found, settings, progress)[0]
+
+
+def _optional_flag(name: str, value: object) -> bool | None:
+    return None if value is None else _checked_flag(name, value)
 
 
 def _checked_flag(name: str, value: object) -> bool:

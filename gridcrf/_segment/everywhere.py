@@ -141,7 +141,9 @@ class Everywhere:
             geometry, scribbles.classes, self._colours, unary, self._scales, coarse, fine, 1.0
         )
         solver, strength, seed = settings.solver or "graph-cut", settings.strength, settings.seed
-        estimator = Segmenter(spacing=self._spacing, solver=solver, strength=strength, seed=seed)
+        estimator = Segmenter(
+            spacing=self._spacing, match_exposure=True, solver=solver, strength=strength, seed=seed
+        )
         return estimator._holding(model)
 
     def _fitted(self, scribbles: Scribbles, reporter: Reporter) -> Logistic:
