@@ -57,6 +57,40 @@ def test_a_hot_pixel_does_not_flatten_the_image():
     assert overlap(gridcrf.segment(image, strokes()).labels == 1, DISC) > 0.95
 
 
+def nuclei(gain):
+    """Dim discs, of which two are `gain` times as bright, with strokes on two of the dim ones."""
+    cells, offsets = np.divmod(np.indices((120, 120)), 30)
+    numbers = (1 + np.ravel_multi_index(cells, (4, 4))) * (np.hypot(*(offsets - 15)) < 9)
+    light = np.where(np.isin(numbers, (4, 13)), gain, numbers > 0)
+    image = np.random.default_rng(0).poisson(100 + 100 * ndimage.gaussian_filter(1.0 * light, 1.2))
+    marks = np.zeros(numbers.shape, np.uint8)
+    marks[44:47, 41:49] = marks[74:77, 71:79] = 1
+    marks[60, 10:110] = marks[10:50, 60] = 2
+    return image, marks, numbers
+
+
+@pytest.mark.parametrize("scope", ["object", "everywhere"])
+def test_a_few_very_bright_objects_do_not_spoil_the_others(scope, tmp_path):
+    image, marks, numbers = nuclei(gain=200)
+    is_dim = ~ndimage.binary_dilation(np.isin(numbers, (4, 13)), iterations=7)
+    truth = np.isin(numbers, (6, 11)) if scope == "object" else numbers > 0
+    scene = Scene(image, scope=scope)
+    labels = scene.segment(marks).labels
+    assert overlap(labels[is_dim] == 1, truth[is_dim]) > 0.88
+    if scope == "everywhere":
+        scene.segmenter(marks).save(tmp_path / "model.npz")
+        assert np.mean(gridcrf.load(tmp_path / "model.npz").predict(image / 2) == labels) > 0.995
+
+
+@pytest.mark.parametrize("padding", [-3024, 30_000])
+def test_padding_far_from_the_other_values_does_not_hide_the_object(padding):
+    scan = np.random.default_rng(0).normal(40 + 60 * DISC, 12).round()
+    scan[np.hypot(*np.mgrid[-30:30, -40:40]) > 40] = padding
+    marks = strokes()
+    marks[4], marks[8, 25:55] = 0, 2
+    assert overlap(gridcrf.segment(scan, marks).labels == 1, DISC) > 0.95
+
+
 def test_glints_leave_no_holes_or_specks():
     labels = gridcrf.segment(imread(sample_path("coffee.png")), box=(10, 65, 398, 490)).labels
     assert [ndimage.label(labels == k, np.ones((3, 3)))[1] for k in (0, 1)] == [1, 1]
