@@ -60,6 +60,7 @@ def test_a_saved_mask_reads_back_and_is_visible(tmp_path, caplog, suffix, classe
     path = tmp_path / f"mask{suffix}"
     write_mask(path, labels)
     assert not caplog.text
+    assert io.is_mask(path) == (suffix != ".npy")
     np.testing.assert_array_equal(read_mask(path).labels, labels)
     np.testing.assert_array_equal(read_strokes(path).labels, labels)
     if suffix in (".png", ".bmp", ".tif", ".tiff"):

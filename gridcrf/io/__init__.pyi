@@ -2,6 +2,7 @@ from ._folders import is_folder as is_folder
 from ._folders import list_images as list_images
 from ._image import Image as Image
 from ._labels.masks import Mask as Mask
+from ._labels.masks import is_mask as is_mask
 from ._labels.masks import read_mask as read_mask
 from ._labels.masks import read_masks as read_masks
 from ._labels.masks import read_missing as read_missing

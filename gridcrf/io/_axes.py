@@ -18,7 +18,7 @@ UNNAMED = "PQRUVW"
 
 
 def normalised_axes(names: str) -> str:
-    """Give an unnamed letter to each axis that is unknown or repeated. A last C becomes S."""
+    """Give an unnamed letter to each axis that is unknown or repeated. YXC becomes YXS."""
     others = iter(UNNAMED * 9)
     letters = "".join(
         name if name in "TZCYXS" and name not in names[:at] else next(others)
@@ -26,7 +26,7 @@ def normalised_axes(names: str) -> str:
     )
     if len(set(letters)) < len(letters):
         raise UnreadableError(f"has {len(names)} axes, which is too many for an image")
-    return letters[:-1] + "S" if letters.endswith("C") and "S" not in letters else letters
+    return letters[:-1] + "S" if letters.endswith("YXC") and "S" not in letters else letters
 
 
 def guessed_axes(shape: tuple[int, ...]) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _log = logging.getLogger("gridcrf.io")
-_log.addHandler(logging.NullHandler())  # Without a handler, Python would print the warnings.
+for _name in _log.name, "imagecodecs", "tifffile":  # With no handler, Python prints a warning.
+    logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
 class UnreadableError(ValueError):

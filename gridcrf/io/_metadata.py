@@ -95,8 +95,9 @@ class Storage:
     is_lossy, is_array
         Whether the values have been through compression such as JPEG's, and whether the format is
         for computed numbers, which are exact and are not paint.
-    is_derived
-        Whether it is a mask or the like, which has its source's grid but not its channels.
+    is_derived, is_mask
+        Whether it is a result that has its source's grid but not its channels, and whether the
+        file is marked as holding classes.
     """
 
     path: Path | None = None
@@ -113,3 +114,4 @@ class Storage:
     is_lossy: bool = False
     is_array: bool = False
     is_derived: bool = False
+    is_mask: bool = False

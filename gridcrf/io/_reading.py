@@ -95,7 +95,7 @@ def read_coded(path: Path, **options: Any) -> Image:
 def is_large(path: FileName) -> bool:
     """Whether a file is best read with ``lazy=True``. It is told from the header."""
     form = _format_of(Path(path))
-    for found in _open(Path(path), None) if form in (TIFF, ZARR) else []:
+    for found in open_header(Path(path), None) if form in (TIFF, ZARR) else []:
         is_tiled = form is ZARR or (found.pieces and found.pieces[1] != found.sizes["X"])
         frame = math.prod(found.sizes.get(axis, 1) for axis in "ZYX")
         if found.pixel_count > _stored.MAX_PIXELS or (is_tiled and frame > LARGE_IF_TILED):
@@ -116,7 +116,7 @@ def default_suffix(path: FileName, mask: bool = False) -> str:
         form = _format_of(path)
         if form.is_picture:
             return ".png" if mask and not read_world_file(path) else ".tif"
-        found = _open(path, None) if form is not DICOM or path.is_file() else []
+        found = open_header(path, None) if form is not DICOM or path.is_file() else []
     except (OSError, ValueError, ImportError):
         return ".png" if mask else ".tif"
     is_scan = all(each.transform and each.transform.space == "patient" for each in found)
@@ -147,7 +147,7 @@ def _format_of(path: Path) -> Format:
     return form
 
 
-def _open(path: Path, series: str | None) -> list[Stored]:
+def open_header(path: Path, series: str | None) -> list[Stored]:
     """Read the header. The pixels of an array format are left for later."""
     form = _format_of(path)
     module = form.load(path)
@@ -178,7 +178,7 @@ def _read_runs(
     _check_options(axes, spacing)
     if volume is None and spacing is not None and len(spacing) == 3:
         volume = True
-    runs = _open(path, series)
+    runs = open_header(path, series)
     if lazy:
         require_extra("dask", path)
     with explained(path):

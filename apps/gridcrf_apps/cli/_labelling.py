@@ -49,9 +49,8 @@ def check_outputs_fit(job: Job, image: io.Image) -> None:
         io.check_writable(job.extras["cut-outs"], image)
 
 
-def probabilities_of(frames: Sequence[Any]) -> list[Array]:
-    """Those of each `Segmentation`, with 0 for the classes that only other frames have."""
-    classes = np.unique(np.concatenate([each.classes for each in frames]))
+def probabilities_of(frames: Sequence[Any], classes: Array) -> list[Array]:
+    """Those of each `Segmentation`, with 0 for any of the `classes` that it lacks."""
     shares = [each.probabilities for each in frames]
     for at, each in enumerate(frames):
         if len(each.classes) < len(classes):

@@ -35,9 +35,14 @@ class Problem(NamedTuple):
 
     def labelling(self, frames: list["gridcrf.Segmentation"]) -> Labelling:
         mask = self.prediction.mask
-        return self._within_reach(
-            Labelling.of_frames(self.image, frames, mask.colours if mask else {})
-        )
+        found = Labelling.of_frames(self.image, frames, mask.colours if mask else {})
+        return self._within_reach(found._replace(classes=self.classes(frames)))
+
+    def classes(self, frames: list["gridcrf.Segmentation"]) -> Array:
+        """Those of the results, and those that only other masks of the job have."""
+        others = [] if self.settings["objects"] else self.prediction.classes
+        own = {label for each in frames for label in each.classes.tolist()}
+        return np.array(sorted(own | set(others) - {self.settings.get("unknown")}))
 
     def lazy_labelling(self) -> Labelling:
         from gridcrf.dask import refine
@@ -45,10 +50,9 @@ class Problem(NamedTuple):
         values, mask = self.prediction.values, self.prediction.mask
         frames: Any = [refine(*frame, **self.settings) for frame in self._frames()]
         labels = self.image.joined(frames)
-        if mask is None:  # Sigmoids add a class for the background.
-            ends = np.array([0, max(values.shape[len(self.image.grid) :], default=1)])
-        else:
-            ends = np.array([min(int(values.min()), 0), int(values.max())])
+        # Sigmoids add a class for the background.
+        channels = max(values.shape[len(self.image.grid) :], default=1)
+        ends = np.union1d(self.prediction.classes or [channels], [0])
         return self._within_reach(Labelling(self.image, labels, ends, mask.colours if mask else {}))
 
     def without_reach(self) -> io.Image:

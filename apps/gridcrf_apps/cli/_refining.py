@@ -124,7 +124,10 @@ class Refiner:
         self.scores.add(problem, found.labels)
         if shares:  # First, since those of many objects may be refused.
             write_probabilities(
-                shares, problem.without_reach(), probabilities_of(frames), job.overwrite
+                shares,
+                problem.without_reach(),
+                probabilities_of(frames, problem.classes(frames)),
+                job.overwrite,
             )
         report(f"{self.counting.write_mask(job, found)}, {len(found.classes)} classes, {origin}")
         self.cutting.write(job, found)

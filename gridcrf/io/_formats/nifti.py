@@ -87,7 +87,11 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
         native={"NIfTI": Header(fields, transform, scaling if is_scaled else None)},
     )
     array = Deferred(shape, dtype, functools.partial(_voxels, path, dtype))
-    storage = Storage(axes=normalised_axes("XYZTC??"[: len(shape)]), is_array=True)
+    storage = Storage(
+        axes=normalised_axes("XYZTC??"[: len(shape)]),
+        is_array=True,
+        is_mask=fields.get_intent()[0] == "label",
+    )
     return [Stored(array, storage, metadata, transform, math.nan if dtype.kind == "f" else None)]
 
 
@@ -115,6 +119,8 @@ def write_file(target: Target, images: list[Image]) -> None:
         fields = nibabel.Nifti1Header() if max(voxels.shape) < 2**15 else nibabel.Nifti2Header()
     volume = _KINDS[int(fields["sizeof_hdr"])](voxels, None, fields, dtype=voxels.dtype)
     volume.header.set_slope_inter(*scaling)  # Once they are set, nibabel scales nothing.
+    if image.storage.is_mask:
+        volume.header.set_intent("label")
     if source is None or source.transform != image.transform:
         _set_transform(volume, image.transform)
     if source is None and image.metadata.time_step and "T" in image.axes:

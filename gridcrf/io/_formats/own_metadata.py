@@ -16,6 +16,7 @@ def own_record(image: Image, standard: set[str]) -> dict[str, Any]:
         "time_step": metadata.time_step,
         "channel_names": any(metadata.channel_names) and list(metadata.channel_names),
         "text": dict(metadata.text),
+        "is_mask": image.storage.is_mask and image.storage.palette is None,
     }
     record = {key: value for key, value in entries.items() if value and key not in standard}
     return record | {"plane": list(image.plane_shape)} if record else {}
@@ -32,7 +33,8 @@ def with_own_record(found: Stored, record: Any) -> Stored:
         text={**record.get("text", {}), **found.metadata.text},
     )
     transform = Transform(**record["transform"]) if "transform" in record else found.transform
-    return replace(found, metadata=metadata, transform=transform)
+    storage = replace(found.storage, is_mask=bool(record.get("is_mask")))
+    return replace(found, storage=storage, metadata=metadata, transform=transform)
 
 
 def is_more_than_sizes(transform: Transform | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from PIL.ExifTags import IFD, Base
 from PIL.Image import Exif
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from gridcrf.io._metadata import Metadata
 from gridcrf.io._stored import Target
@@ -41,11 +42,13 @@ def parse_exif(data: bytes | None) -> Exif:
 
 def exif_directories(exif: Exif) -> dict[int, dict[int, Any]]:
     """The camera's and the GPS directory, by the tag that points to each."""
+    found = {}
     with warnings.catch_warnings(action="ignore"):
-        found = {tag: exif.get_ifd(tag) for tag in (IFD.Exif, IFD.GPSInfo)}
-    for directory in exif, *found.values():
-        _encode_text(directory)
-    return {int(tag): directory for tag, directory in found.items() if directory}
+        for tag in IFD.Exif, IFD.GPSInfo:
+            found[int(tag)] = exif[tag] if isinstance(exif.get(tag), dict) else exif.get_ifd(tag)
+        for group, directory in (None, exif), *found.items():
+            _make_writable(directory, group)
+    return {tag: directory for tag, directory in found.items() if directory}
 
 
 def exif_bytes(exif: Exif) -> bytes | None:
@@ -53,11 +56,17 @@ def exif_bytes(exif: Exif) -> bytes | None:
     return exif.tobytes() if has_directories or exif else None
 
 
-def _encode_text(directory: MutableMapping[int, Any]) -> None:
-    """Pillow reads text as Latin-1 and writes it as ASCII. As bytes it stays what it was."""
+def _make_writable(directory: MutableMapping[int, Any], group: int | None) -> None:
+    """Mend what Pillow reads but cannot write again."""
     for tag, value in list(directory.items()):
-        if isinstance(value, str) and not value.isascii():
+        if isinstance(value, str) and not value.isascii():  # It reads Latin-1, and writes ASCII.
             directory[tag] = value.encode("latin-1", "replace")
+        try:
+            trial = ImageFileDirectory_v2(group=group)
+            trial[tag] = directory[tag]
+            trial.tobytes()
+        except (ArithmeticError, AttributeError, TypeError, ValueError, struct.error):
+            del directory[tag]  # Its type is not the one that the standard gives that tag.
 
 
 def take_orientation(

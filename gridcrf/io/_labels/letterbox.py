@@ -15,7 +15,9 @@ from gridcrf.io._axes import Array
 Fit = Literal["stretch", "centre", "corner"]
 
 _SIDE = 96  # Of the small copies that are compared.
-_CLEARLY_BETTER = 0.04
+_BARS_WEIGHT = 0.2
+_CLUTTER = 0.02  # The share of a bar that may have other classes than its commonest.
+_CLEARLY_BETTER = 0.06
 _SLIGHT = 0.1  # The greatest share of padding for which the best guess will do.
 
 
@@ -40,7 +42,7 @@ def agreements(labels: Array, pixels: Array) -> dict[Fit, float]:
     """For each fit, how well the map's (h, w) labels agree with an (H, W, C) image.
 
     It is the correlation of their outlines with the image's gradient, plus the share of the
-    variance of its colours that their classes explain.
+    variance of its colours that their classes explain, plus what the bars of padding show.
     """
     import cv2
 
@@ -61,8 +63,20 @@ def agreements(labels: Array, pixels: Array) -> dict[Fit, float]:
         classes = small(ranks[window], cv2.INTER_NEAREST_EXACT).astype(np.intp)
         outlines = np.any(np.gradient(classes), axis=0)
         blurred = [cv2.GaussianBlur(x.astype(np.float64), (0, 0), 1) for x in (outlines, gradient)]
-        found[fit] = _correlation(*blurred) + _explained_variance(classes, colours)
+        agreement = _correlation(*blurred) + _explained_variance(classes, colours)
+        found[fit] = agreement + _BARS_WEIGHT * _bar_evidence(ranks, window)
     return found
+
+
+def _bar_evidence(classes: Array, window: tuple[slice, ...]) -> float:
+    """From -1 to 1. Padding holds no objects, and those that reach it are cut off along its edge."""
+    is_bar = np.ones(classes.shape, bool)
+    is_bar[window] = False
+    if not is_bar.any():
+        return 0
+    clutter = 1 - np.bincount(classes[is_bar]).max() / is_bar.sum()
+    cuts = [np.diff(classes, axis=axis)[np.diff(is_bar, axis=axis)] != 0 for axis in (0, 1)]
+    return -1 if clutter > _CLUTTER else float(min(1, 4 * np.concatenate(cuts).mean()))
 
 
 def _correlation(one: Any, other: Any) -> float:

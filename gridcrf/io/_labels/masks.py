@@ -16,9 +16,9 @@ from gridcrf.io._image import Image
 from gridcrf.io._labels import alignment
 from gridcrf.io._labels.numbering import Numbering, is_grey, nearest_colour, number_file, number_set
 from gridcrf.io._labels.paint import SAME_PAINT
-from gridcrf.io._labels.regions import BLACK, CLEAR, Colour, Regions, find_regions
+from gridcrf.io._labels.regions import BLACK, CLEAR, Colour, Regions, find_regions, is_own_palette
 from gridcrf.io._messages import warn
-from gridcrf.io._reading import is_large, read_coded
+from gridcrf.io._reading import is_large, open_header, read_coded
 from gridcrf.io._registry import TIFF, FileName, format_by_suffix, split_name, suffixes
 from gridcrf.io._stored import Compute
 from gridcrf.io._writing import write
@@ -107,6 +107,15 @@ def read_mask(path: FileName, image: Image | None = None) -> Mask:
     """
     file = _open(Path(path), image)
     return file.mask(number_file(file.regions))
+
+
+def is_mask(path: FileName) -> bool:
+    """Whether a file is marked as holding classes, as those of `write_mask` are.
+
+    A .npy and a 16-bit PNG have no such mark.
+    """
+    storage = open_header(Path(path), None)[0].storage
+    return storage.is_mask or (storage.palette is not None and is_own_palette(storage.palette))
 
 
 class OnDemand(Sequence[Any]):
@@ -252,7 +261,9 @@ def _in_least_dtype(
     if suffix == ".npy":
         return mask
     dtype = np.promote_types(np.min_scalar_type(low), np.min_scalar_type(high))
-    mask = replace(mask, array=mask.array.astype(dtype))
+    mask = replace(
+        mask, array=mask.array.astype(dtype), storage=replace(mask.storage, is_mask=True)
+    )
     if suffix not in (".png", ".bmp", *TIFF.suffixes):
         return mask
     if dtype == np.uint8:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class Prediction:
         may be coarser. They are masked where there is no data.
     mask : Mask or None
         If the values are labels: those, with their colours.
+    classes : tuple of int
+        For a mask, the classes in all the masks that were read with it.
     covered : bool array or None
         Along the image's last axes, the pixels that the file reaches, if that is not all.
     description : str
@@ -48,6 +50,7 @@ class Prediction:
 
     values: Array
     mask: Mask | None
+    classes: tuple[int, ...]
     covered: Array | None
     description: str
 
@@ -119,6 +122,14 @@ class _Kind:
         return not found or max(found, key=lambda verdict: verdict.levels).is_soft
 
 
+class _Numbers(NamedTuple):
+    """The numbering of a set of masks, all their classes, and each file's label for no data."""
+
+    numbering: Numbering
+    classes: set[int]
+    nodata: dict[Path, int]
+
+
 @dataclass
 class _Survey:
     """Evidence from the files of a set, and the decisions that follow from all of it."""
@@ -130,14 +141,13 @@ class _Survey:
     seen: set[Path] = field(default_factory=set)
     agreements: list[Any] = field(default_factory=list)
     padding: float = 0
-    numbering: Numbering | None = None
 
     def add(self, file: PredictionFile) -> bool:
         """Returns whether it is plain floats, whose meaning other files cannot change."""
         kind, is_mask = self.kinds[file.kind], self.form == "mask"
         if is_mask or (self.form is None and may_be_mask(file.overlay)):
             kind.verdicts += [(file.path, verdict) for verdict in file.verdicts(is_mask)]
-            self.numbering = None
+            vars(self).pop("_numbers", None)  # They are worked out again when needed.
         if self.form in (None, "probabilities"):
             kind.low, kind.high = min(kind.low, file.extremes[0]), max(kind.high, file.extremes[1])
         if self.fit is None and file.padding() and len(self.agreements) < _ENOUGH_FILES:
@@ -170,7 +180,10 @@ class _Survey:
             values = masked(values, np.broadcast_to(~covered, grid))
         if file.overlay.grid != file.image.grid:
             description += f" of {size_text(file.overlay.grid)}"
-        return Prediction(values, mask and replace(mask, labels=values), covered, description)
+        if mask is None:
+            return Prediction(values, None, (), covered, description)
+        classes = tuple(sorted(self._numbers.classes - {mask.nodata}))
+        return Prediction(values, replace(mask, labels=values), classes, covered, description)
 
     def _fit_for(self, file: PredictionFile) -> Fit:
         if self.fit or not file.padding():
@@ -186,24 +199,29 @@ class _Survey:
         remark(file.path, f"it has other proportions than the image, and is {how}; see --fit")
         return fit
 
+    @functools.cached_property
+    def _numbers(self) -> _Numbers:
+        kinds = filter(self._is_mask, self.kinds.values())
+        legends = [(path, v.legend) for kind in kinds for path, v in kind.verdicts if v.legend]
+        numbering = number_set(legends)
+        own = {label for _, legend in legends for label in legend.colours}
+        classes = own if numbering.classes is None else set(numbering.classes.values())
+        nodata = {path: legend.nodata for path, legend in legends if legend.nodata is not None}
+        if len(classes - {0}) <= 1:  # A raster of one class is often tagged with no data at 0.
+            nodata = {path: label for path, label in nodata.items() if label}
+        return _Numbers(numbering, classes, nodata)
+
     def _mask_in(self, file: PredictionFile) -> Mask:
-        judged = (
-            pair for kind in self.kinds.values() if self._is_mask(kind) for pair in kind.verdicts
-        )
-        legends = [(path, verdict.legend) for path, verdict in judged if verdict.legend]
-        self.numbering = self.numbering or number_set(legends)
-        own = [legend for path, legend in legends if path == file.path]
-        nodata = next((legend.nodata for legend in own if legend.nodata is not None), None)
-        # A raster of one class and 0 is often tagged as having no data at 0.
-        if nodata == 0 and len({k for _, legend in legends for k in legend.colours} - {0}) <= 1:
-            nodata = None
-        return Mask(file.labels(self.numbering), self.numbering.colours, nodata)
+        numbering, _, nodata = self._numbers
+        return Mask(file.labels(numbering), numbering.colours, nodata.get(file.path))
 
     def _scores_in(self, file: PredictionFile) -> Array:
         scores = file.scores
         if self.form == "logits":
             return scores if scores.dtype.kind == "f" else scores.astype(np.float32)
         scale, (low, high) = self.scale or self._scale_for(file), file.extremes
+        if np.isnan(low):
+            raise ValueError(f"{file.path} holds NaN, and does not mark that as no data")
         if low < -OVERSHOOT * scale or high > (1 + OVERSHOOT) * scale:
             raise ValueError(
                 f"{file.path} runs from {low:g} to {high:g}, but probabilities lie from 0 to "

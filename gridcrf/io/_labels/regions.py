@@ -122,11 +122,15 @@ def _numbers(path: Path, values: Array) -> Regions:
     return Regions(np.array(values), {k: (k, k, k) for k in _distinct(values)}, "numbers")
 
 
+def is_own_palette(palette: Array) -> bool:
+    """Whether gridcrf wrote it. Some of its colours may be the user's."""
+    is_full = palette.shape == PALETTE.shape
+    return bool(is_full and (palette == PALETTE).all(axis=1).sum() >= _OWN_PALETTE_ENTRIES)
+
+
 def _indexed(path: Path, picture: Image, palette: Array) -> Regions:
     labels = np.array(picture.array)
-    own = palette.shape == PALETTE.shape and (
-        (palette == PALETTE).all(axis=1).sum() >= _OWN_PALETTE_ENTRIES
-    )
+    own = is_own_palette(palette)
     used = _distinct(labels)
     if not own and len(used) > 4 and palette[used].max() >= DARKEST_PAINT:
         regions = _painted(path, without_palette(picture))  # A soft brush, saved as GIF or PNG-8?

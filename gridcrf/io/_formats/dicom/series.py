@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import warnings
 from collections import Counter, defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,11 @@ def has_series(files: list[Path]) -> bool:
 
 
 def open_file(path: Path, series: str | None) -> list[Stored]:
+    with warnings.catch_warnings(action="ignore"):  # Scanners break small rules of the standard.
+        return [_open(path, series)]
+
+
+def _open(path: Path, series: str | None) -> Stored:
     if not path.is_dir() and (reason := dicom.why_no_image(path)):
         raise UnreadableError(reason)
     files = _series_files(path, series) if path.is_dir() else [path]
@@ -68,9 +74,9 @@ def open_file(path: Path, series: str | None) -> list[Stored]:
     )
     milliseconds = header.get("FrameTime") or header.get("TemporalResolution") or 0
     metadata = Metadata(time_step=float(milliseconds) / 1000 or None, unread=("DICOM tags",))
-    return [
-        Stored(array, storage, metadata, transform, nodata, remarks=remarks, depth_problem=problem)
-    ]
+    return Stored(
+        array, storage, metadata, transform, nodata, remarks=remarks, depth_problem=problem
+    )
 
 
 def _frames_in(path: Path) -> list[Frame]:
@@ -228,4 +234,6 @@ def _values(
             values[at] = numbers * np.float64(frame.slope) + frame.intercept
             if padding := dicom.padding_range(frame.header):
                 values[at][(padding[0] <= numbers) & (numbers <= padding[1])] = nodata
-    return values.reshape(shape)
+    # A CT may reserve all 16 bits, which would overflow with its intercept, and use only 12.
+    is_narrow = dtype == np.int32 and values.min() >= -(2**15) and values.max() < 2**15
+    return (values.astype(np.int16) if is_narrow else values).reshape(shape)

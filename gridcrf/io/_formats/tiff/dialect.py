@@ -107,7 +107,10 @@ def _planned(part: ome.Part, header: str, header_tags: tuple[Tag, ...], is_first
         gdal = geotiff.gdal_metadata(named, image.channels)
     if image.is_map:
         standard.add("channel_names")
-    tags = [*header_tags * is_first, *geotiff.gdal_tags(gdal, image.nodata)]
+    tags = [
+        *header_tags * is_first,
+        *geotiff.gdal_tags(gdal, image.nodata, bool(image.metadata.calibration)),
+    ]
     if record := own_record(image, standard):
         tags.append((OWN_TAG, "s", 0, json.dumps(record)))
     return Plan(image, dict(sizes), layout, tuple(tags))

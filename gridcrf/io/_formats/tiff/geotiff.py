@@ -8,18 +8,15 @@ from typing import Any
 import numpy as np
 from tifffile import TiffPage
 
+from gridcrf.io._formats.tiff import geokeys
 from gridcrf.io._formats.tiff.layout import Tag
 from gridcrf.io._metadata import Metadata
 from gridcrf.io._transform import Transform, from_map_corner, map_corner
 
-_SCALE, _TIE_POINTS, _MATRIX, _KEYS, _ASCII = 33550, 33922, 34264, 34735, 34737
-PLACE_TAGS = (_SCALE, _TIE_POINTS, _MATRIX, _KEYS, 34736, _ASCII, 50844)
+_SCALE, _TIE_POINTS, _MATRIX = 33550, 33922, 34264
+PLACE_TAGS = (_SCALE, _TIE_POINTS, _MATRIX, geokeys.KEYS_TAG, 34736, geokeys.ASCII_TAG, 50844)
 METADATA_TAG, NODATA_TAG = 42112, 42113
 
-_PROJECTED, _GEOGRAPHIC, _USER_DEFINED = 1, 2, 32767
-_PIXEL_IS_AREA, _PIXEL_IS_POINT = 1, 2
-_LINEAR_UNITS = {9001: "m", 9002: "ft", 9003: "US survey ft", 9036: "km"}
-_WKT_PREFIX = "ESRI PE String = "  # How a system with no EPSG code is written out in full.
 _ITEM = re.compile(r"[ \t]*<Item\b([^>]*)>([^<]*)</Item>\n?")
 
 
@@ -29,11 +26,9 @@ def read_transform(page: TiffPage) -> Transform | None:
     if affine is None:
         return None
     keys = page.geotiff_tags or {}
-    if keys.get("GTRasterTypeGeoKey") == _PIXEL_IS_POINT:
+    if geokeys.is_pixel_a_point(keys):
         affine[:, 2] -= affine[:, :2].sum(axis=1) / 2
-    is_geographic = keys.get("GTModelTypeGeoKey") == _GEOGRAPHIC
-    unit = "degree" if is_geographic else _LINEAR_UNITS.get(keys.get("ProjLinearUnitsGeoKey", 0))
-    return from_map_corner(affine, unit, _crs(keys, is_geographic))
+    return from_map_corner(affine, geokeys.read_unit(keys), geokeys.read_crs(keys))
 
 
 def _affine(page: TiffPage) -> Any:
@@ -51,41 +46,13 @@ def _affine(page: TiffPage) -> Any:
     return np.linalg.lstsq(places, ties[:, 3:5])[0].T
 
 
-def _crs(keys: dict[str, Any], is_geographic: bool) -> str | None:
-    import pyproj
-
-    code = int(keys.get("GeographicTypeGeoKey" if is_geographic else "ProjectedCSTypeGeoKey", 0))
-    texts = (text for text in keys.values() if isinstance(text, str) and _WKT_PREFIX in text)
-    crs = next((text.split(_WKT_PREFIX)[1].rstrip("|") for text in texts), None)
-    crs = f"EPSG:{code}" if 0 < code < _USER_DEFINED else crs
-    try:
-        pyproj.CRS(crs)
-    except pyproj.exceptions.CRSError:
-        return None
-    return crs
-
-
 def place_tags(transform: Transform) -> tuple[Tag, ...]:
     """The tags for a map that did not come from a GeoTIFF."""
     (a, b, x), (c, d, y) = map_corner(transform).tolist()
     tags: list[Tag] = [(_MATRIX, "d", 16, (a, b, 0, x, c, d, 0, y, *[0] * 7, 1))]
     if b == c == 0 and a > 0 > d:
         tags = [(_SCALE, "d", 3, (a, -d, 0)), (_TIE_POINTS, "d", 6, (0, 0, 0, x, y, 0))]
-    if transform.crs is None:
-        return tuple(tags)
-    import pyproj
-
-    crs = pyproj.CRS(transform.crs)
-    model, code = _GEOGRAPHIC if crs.is_geographic else _PROJECTED, crs.to_epsg()
-    keys = [(1024, 0, 1, model if code else _USER_DEFINED), (1025, 0, 1, _PIXEL_IS_AREA)]
-    if code:
-        keys.append((2048 if crs.is_geographic else 3072, 0, 1, code))
-    else:
-        text = f"{_WKT_PREFIX}{crs.to_wkt('WKT1_ESRI')}|".encode()
-        keys.append((3073, _ASCII, len(text), 0))
-        tags.append((_ASCII, "s", 0, text))
-    directory = np.ravel([(1, 1, 0, len(keys)), *keys]).tolist()
-    return (*tags, (_KEYS, "H", len(directory), directory))
+    return (*tags, *(geokeys.key_tags(transform.crs) if transform.crs else ()))
 
 
 def nodata_value(page: TiffPage) -> float | None:
@@ -114,10 +81,11 @@ def band_calibration(xml: str, bands: int) -> tuple[tuple[float, float], ...]:
     return pairs if set(pairs) != {(1, 0)} else ()
 
 
-def gdal_tags(xml: str, nodata: float | None) -> list[Tag]:
-    """The source's metadata, less its statistics, which would be stale."""
+def gdal_tags(xml: str, nodata: float | None, is_calibrated: bool) -> list[Tag]:
+    """Statistics would be stale, and so would a calibration that has been applied."""
+    stale = re.compile("STATISTICS_" if is_calibrated else 'STATISTICS_|role="(scale|offset)"')
     texts = {
-        METADATA_TAG: _ITEM.sub(lambda item: "" if "STATISTICS_" in item[1] else item[0], xml),
+        METADATA_TAG: _ITEM.sub(lambda item: "" if stale.search(item[1]) else item[0], xml),
         NODATA_TAG: "" if nodata is None else repr(float(nodata)).removesuffix(".0"),
     }
     return [(code, "s", 0, text.encode()) for code, text in texts.items() if text]

@@ -72,6 +72,7 @@ class Layout:
     def contents(self) -> list[str]:
         present = {
             "vendor tags": self.vendor_tags,
+            "projection's keys": self.geo_tags[2:] and not (self.transform and self.transform.crs),
             "ImageJ notes, overlays or tints": any(k in (self.imagej or {}) for k in _IMAGEJ_RICH),
             "further OME annotations": self.ome and _has_annotations(self.ome[0]),
             "GDAL metadata items": any(

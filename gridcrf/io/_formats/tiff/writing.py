@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import tifffile
+from PIL.ExifTags import Base
 from tifffile import EXTRASAMPLE, FILETYPE, PHOTOMETRIC
 
 from gridcrf.io._axes import Array, is_lazy
@@ -29,7 +30,7 @@ def write_file(target: Target, images: list[Image]) -> None:
     plans = dialect.plan([_in_known_dtype(target, image) for image in images], target.is_ome)
     source = images[0].metadata.native.get("TIFF")
     if source and source.imagej and not "".join(plans[0].layout.descriptions).startswith("ImageJ"):
-        for name in replace(source, vendor_tags=(), gdal="").contents():
+        for name in replace(source, vendor_tags=(), geo_tags=(), gdal="").contents():
             warn(target.path, f"the input's {name} were not copied")
     is_big = sum(image.array.nbytes for image in images) > 2**31
     photo_tags, directories = _photo_tags(target, plans[0], is_big)
@@ -61,7 +62,8 @@ def _photo_tags(target: Target, plan: Plan, is_big: bool) -> tuple[list[Tag], di
     """XMP, IPTC and EXIF as tags, and EXIF's directories."""
     metadata, descriptions = plan.image.metadata, plan.layout.descriptions
     text = {key: value for key, value in metadata.text.items() if value not in descriptions}
-    tags, directories = exif.exif_tags(photo.exif_with_text(target, metadata, text), is_big)
+    taken = [Base.ImageDescription] if any(descriptions[:1]) else []
+    tags, directories = exif.exif_tags(photo.exif_with_text(target, metadata, text, taken), is_big)
     if metadata.xmp:
         tags.append((XMP_TAG, "B", len(metadata.xmp), metadata.xmp))
     if metadata.iptc:
