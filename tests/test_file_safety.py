@@ -223,6 +223,6 @@ def test_fine_values_are_not_rounded_to_a_scans_coarse_steps():
 
 
 def test_a_script_sees_nothing_printed():
-    script = "import numpy, gridcrf; gridcrf.io.write('a.bmp', numpy.ones((4, 4))); gridcrf.io.read('a.bmp')"
+    script = "from gridcrf import io; io.write('a.bmp', [[0.5, 1.0]]); io.read('a.bmp')"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")

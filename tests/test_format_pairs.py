@@ -280,6 +280,8 @@ def save_photo(name):
         exif[700] = XMP
         options["exif"] = exif.tobytes()
     Image.fromarray(PHOTO).save(name, **options)
+    if name.endswith("tif"):  # Pillow's TIFF writer keeps only ASCII.
+        Path(name).write_bytes(Path(name).read_bytes().replace(b"Zo??", "Zoë".encode()))
 
 
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(PHOTOS, repeat=2)))
@@ -313,7 +315,8 @@ def test_iptc_and_text_cross_formats(route):
         name := "0.png", io.Image(PHOTO, metadata=io.Metadata(iptc=IPTC, text=image.metadata.text))
     )
     for number, suffix in enumerate(route.split(), start=1):
-        assert convert(name, name := f"{number}.{suffix}") == ""
+        source, name = name, f"{number}.{suffix}"
+        assert convert(source, name) == ""
     with Image.open(name) as found:
         assert IptcImagePlugin.getiptcinfo(found)[2, 120] == b"Secret caption"
         assert found.getexif()[0x8298] == "All rights reserved"

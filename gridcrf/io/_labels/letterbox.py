@@ -69,7 +69,7 @@ def agreements(labels: Array, pixels: Array) -> dict[Fit, float]:
 
 
 def _bar_evidence(classes: Array, window: tuple[slice, ...]) -> float:
-    """From -1 to 1. Padding holds no objects, and those that reach it are cut off along its edge."""
+    """From -1 to 1. Padding holds no objects, and cuts off those that reach it."""
     is_bar = np.ones(classes.shape, bool)
     is_bar[window] = False
     if not is_bar.any():

@@ -96,7 +96,7 @@ def _regions(path: Path, picture: Image) -> Regions:
     if pixels.dtype == np.bool_ and picture.channels == 1:
         labels = pixels[..., 0].astype(np.uint8)
         return Regions(labels, {k: (BLACK, WHITE)[k] for k in _distinct(labels)}, "palette")
-    if not (pixels == pixels[..., :1]).all():
+    if picture.channels == 3 and not (pixels == pixels[..., :1]).all():
         return _painted(path, replace(picture, array=pixels, alpha=None))
 
     grey = pixels[..., 0]
