@@ -70,6 +70,13 @@ def test_gradients_equal_finite_differences(shape, offsets, table_for_each):
     assert torch.autograd.gradcheck(lambda *t: mean_field(*t, offsets, 2), tensors, fast_mode=True)
 
 
+def test_second_derivatives_equal_finite_differences():
+    tensors = [tensor.requires_grad_() for tensor in model((3, 4), SIDES, strength=1)]
+    assert torch.autograd.gradgradcheck(
+        lambda *t: mean_field(*t, SIDES, 2), tensors, fast_mode=True
+    )
+
+
 @pytest.mark.parametrize(("shape", "iterations"), [((4, 5), 0), ((1, 1), 5)])
 def test_with_no_iterations_or_no_edges_it_is_a_softmax(shape, iterations):
     unary, pairwise, weights = model(shape, SIDES)

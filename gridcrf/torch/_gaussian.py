@@ -14,6 +14,7 @@ from torch import Tensor
 from gridcrf._checks import checked_integer, checked_number
 from gridcrf._engine.stencil import Offsets, checked_neighbours
 from gridcrf.torch._edges import ends
+from gridcrf.torch._operators import one_node
 from gridcrf.torch._tensors import check_batch, check_shape, checked_dtype
 
 
@@ -52,7 +53,7 @@ def gaussian_mean(
         The difference that each edge prefers, by default 0.
     tol : float, optional
         Stop when the residual has shrunk by this factor: by default about 1e-6 in float32, and
-        1e-14 in float64.
+        2e-15 in float64. For training, 0.01 is often enough, and takes less than half the time.
     max_iter : int
         Stop with a warning after this many iterations.
 
@@ -94,15 +95,16 @@ class _GaussianMean(torch.autograd.Function):  # type: ignore[misc]
         slope = _add_edge_gradient(torch.zeros_like(start), start, weights, offsets, differences)
         ctx.offsets = offsets
         ctx.settings = [move for offset in offsets for move in offset], tol, max_iter
-        x = start - _solve(slope, precision, weights, *ctx.settings)
+        x = start - _conjugate_gradients(slope, precision, weights, *ctx.settings)
         ctx.save_for_backward(x, mean, precision, weights, differences)
         return x
 
     @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, to_x: Tensor) -> tuple[Tensor | None, ...]:
         """At the minimum dE/dx = 0, so an input's gradient is -adjoint . d(dE/dx)/d(input)."""
         x, mean, precision, weights, differences = ctx.saved_tensors
-        adjoint = _solve(to_x.contiguous(), precision, weights, *ctx.settings)
+        adjoint = _conjugate_gradients(to_x.contiguous(), precision, weights, *ctx.settings)
         # The mean of a fixed pixel reaches the loss directly, and through the pixel's edges.
         if_fixed = _add_edge_gradient(to_x.clone(), -adjoint, weights, ctx.offsets)
         to_mean = torch.where(precision.isinf(), if_fixed, precision * adjoint)
@@ -121,7 +123,11 @@ class _GaussianMean(torch.autograd.Function):  # type: ignore[misc]
 def _add_edge_gradient(
     total: Tensor, x: Tensor, weights: Tensor, offsets: Offsets, differences: Tensor | None = None
 ) -> Tensor:
-    """Add the gradient of the edges' energy at `x` to `total`, in place."""
+    """Add the gradient of the edges' energy at `x` to `total`, in place.
+
+    Neighbours are subtracted first. Summing weights into a diagonal would save a pass, but its
+    rounding would swamp a precision that is small beside them.
+    """
     for d, (near, far) in enumerate(map(ends, offsets)):
         error, weight = x[far] - x[near], weights[:, d, None][near]
         if differences is not None:
@@ -131,6 +137,8 @@ def _add_edge_gradient(
     return total
 
 
+# The number of iterations depends on the data, which torch.compile cannot trace.
+@one_node(lambda target, *others: torch.empty_like(target))
 def _conjugate_gradients(
     target: Tensor, precision: Tensor, weights: Tensor, moves: list[int], tol: float, max_iter: int
 ) -> Tensor:
@@ -149,15 +157,15 @@ def _conjugate_gradients(
         diagonal[near] += weights[:, d, None][near]
         diagonal[far] += weights[:, d, None][near]
     # The inverse is 0 at a fixed pixel and at one with no terms at all, so neither ever moves.
-    inverse = diagonal.reciprocal().masked_fill_(diagonal == 0, 0)
-    precision = precision.masked_fill(precision.isinf(), 0)
+    inverse = diagonal.reciprocal().nan_to_num_(torch.nan, posinf=0)
+    precision = precision.nan_to_num(torch.nan, posinf=0)
 
     # Scaled, since the squares of a small gradient would underflow.
     scale = target.abs().amax(axes, keepdim=True).clamp_min(torch.finfo(target.dtype).tiny)
     x, residual = torch.zeros_like(target), target / scale
     direction = inverse * residual
     norm = dot(residual, direction)
-    goal = tol**2 * norm
+    goal = max(tol, torch.finfo(target.dtype).eps) ** 2 * norm
     done, is_indefinite = norm == 0, (diagonal < 0).any()
     for _ in range(max_iter):
         product = _add_edge_gradient(precision * direction, direction, weights, offsets)
@@ -184,9 +192,3 @@ def _conjugate_gradients(
             "the rest, or a region is joined to no pixel of positive precision"
         )
     return x.mul_(scale)
-
-
-# The number of iterations depends on the data, which torch.compile cannot trace. As an operator,
-# the loop is one node of the compiled graph.
-_solve = torch.library.custom_op("gridcrf::solve", _conjugate_gradients, mutates_args=())
-_solve.register_fake(lambda target, *rest: torch.empty_like(target))

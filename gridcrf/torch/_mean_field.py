@@ -16,6 +16,7 @@ from gridcrf._checks import checked_integer
 from gridcrf._engine.stencil import Offsets, checked_neighbours
 from gridcrf.torch._colouring import Colouring, Side
 from gridcrf.torch._edges import without_outside
+from gridcrf.torch._operators import one_node
 from gridcrf.torch._tensors import check_batch, check_shape, checked_dtype
 
 _FORBIDDEN = 1e4  # Stands for an infinite cost, which times a probability of 0 would be NaN.
@@ -132,20 +133,47 @@ class _NeighbourSum(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, sides: list[Side], weights: Tensor, *marginals: Tensor) -> Tensor:
-        ctx.sides = sides
+        ctx.colours, ctx.starts = [side[0] for side in sides], [side[1] for side in sides]
         ctx.save_for_backward(weights, *marginals)
-        total = weights.new_zeros(*marginals[0].shape[:2], weights.shape[-1])
-        for weight, (colour, start, stop) in zip(weights[:, :, None], sides, strict=True):
-            total.addcmul_(weight, marginals[colour][..., start:stop])
-        return total
+        return _gather(weights, list(marginals), ctx.colours, ctx.starts)
 
     @staticmethod
-    def backward(ctx: Any, to_total: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(ctx: Any, to_sum: Tensor) -> tuple[Tensor | None, ...]:
         weights, *marginals = ctx.saved_tensors
-        to_weights, to_marginals = [], {}
-        for weight, (colour, start, stop) in zip(weights[:, :, None], ctx.sides, strict=True):
-            if colour not in to_marginals:
-                to_marginals[colour] = torch.zeros_like(marginals[colour])
-            to_marginals[colour][..., start:stop].addcmul_(weight, to_total)
-            to_weights.append((to_total * marginals[colour][..., start:stop]).sum(1))
-        return None, torch.stack(to_weights), *[to_marginals.get(c) for c in range(len(marginals))]
+        to_weights, *to_read = _scatter(weights, marginals, ctx.colours, ctx.starts, to_sum)
+        to_marginals = dict(zip(sorted(set(ctx.colours)), to_read, strict=True))
+        return None, to_weights, *[to_marginals.get(colour) for colour in range(len(marginals))]
+
+
+def _zero_sum(weights: Tensor, marginals: list[Tensor], *others: object) -> Tensor:
+    return weights.new_zeros(*marginals[0].shape[:2], weights.shape[-1])
+
+
+def _empty_gradients(
+    weights: Tensor, marginals: list[Tensor], colours: list[int], *others: object
+) -> list[Tensor]:
+    return [torch.empty_like(tensor) for tensor in (weights, *(marginals[c] for c in set(colours)))]
+
+
+# Traced, the loops over sides would give the default layer thousands of nodes to compile.
+@one_node(_zero_sum)
+def _gather(
+    weights: Tensor, marginals: list[Tensor], colours: list[int], starts: list[int]
+) -> Tensor:
+    total = _zero_sum(weights, marginals)
+    for weight, colour, start in zip(weights[:, :, None], colours, starts, strict=True):
+        total.addcmul_(weight, marginals[colour].narrow(2, start, total.shape[2]))
+    return total
+
+
+@one_node(_empty_gradients)
+def _scatter(
+    weights: Tensor, marginals: list[Tensor], colours: list[int], starts: list[int], to_sum: Tensor
+) -> list[Tensor]:
+    """The gradients to the weights, and to the marginals of each colour that is read, in order."""
+    to_weights, length = [], to_sum.shape[2]
+    to_marginals = {colour: torch.zeros_like(marginals[colour]) for colour in sorted(set(colours))}
+    for weight, colour, start in zip(weights[:, :, None], colours, starts, strict=True):
+        to_marginals[colour].narrow(2, start, length).addcmul_(weight, to_sum)
+        to_weights.append((to_sum * marginals[colour].narrow(2, start, length)).sum(1))
+    return [torch.stack(to_weights), *to_marginals.values()]
