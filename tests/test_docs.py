@@ -16,9 +16,11 @@ PUBLIC_MODULES = [
     "gridcrf.support",
     "gridcrf_apps",
 ]
+# torch.md needs its extra, so test_torch_modules.py runs it.
+RUNNABLE = [page for page in PAGES if examples(page) and page.name != "torch.md"]
 
 
-@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert len(run_examples(page)) > 2
