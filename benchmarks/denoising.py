@@ -80,7 +80,7 @@ def parts(data):
         "classic model, mean-field": lambda x: gridcrf.denoise(x, 25, model="classic"),
         "features alone (DCT shrinkage)": features_alone,
     }
-    for name in SOLVERS:
+    for name in ("conjugate-gradients", *SOLVERS):
         methods[f"CRF, {name}"] = lambda x, name=name: gridcrf.denoise(x, 25, solver=name)
     rows = ([name, score(method, noisy, images)] for name, method in methods.items())
     print_table(["Set12's seven small images, sigma 25", "dB"], rows)
@@ -96,7 +96,7 @@ def uncertainty(data):
     images = cases.set12(data)
     noisy = damaged(images, cases.gaussian(25))
     header = ["solver", "errors within 1 std (ideal 68%)", "within 2 (ideal 95%)"]
-    print_table(header, map(row, ["mean-field", "sum-product"]))
+    print_table(header, map(row, ["conjugate-gradients", "sum-product"]))
 
 
 def kinds(data):

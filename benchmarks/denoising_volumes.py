@@ -12,13 +12,14 @@ from unittest import mock
 
 import nibabel
 import numpy as np
+from scipy import ndimage
 from skimage import restoration
 
 import denoising_cases as cases
 import gridcrf
 from common import print_table, run_sections, timed
 from denoising_cases import damaged, psnr
-from gridcrf._denoise import depth
+from gridcrf._denoise import volume as along_slices
 
 CUBIC = 1, 1, 1
 
@@ -64,12 +65,30 @@ def bm4d(data):
     table(hippocampus(data, np.s_[25:28]), methods)
 
 
+def photons(data):
+    def row(mean):
+        gains = [x.mean() / mean for x in clean]
+        rng = np.random.default_rng(0)
+        noisy = [rng.poisson(x / gain) * gain for x, gain in zip(clean, gains, strict=True)]
+        widths = 0.5, 0.7, 1, 1.3, 1.6, 2, 2.5, 3
+        scores = [
+            max(
+                psnr([ndimage.gaussian_filter(x, width) for x in noisy], clean) for width in widths
+            ),
+            psnr([gridcrf.denoise(x, spacing=CUBIC) for x in noisy], clean),
+        ]
+        return [mean, *(f"{x:.2f}" for x in scores)]
+
+    clean = hippocampus(data, np.s_[25:28])
+    print_table(["photons a voxel", "best 3-D blur", "gridcrf"], map(row, (0.5, 2, 8, 32)))
+
+
 def runs(data):
     def row(step):
         clean = [x[::step] for x in volumes]
         noisy, scores = damaged(clean, cases.gaussian(25)), []
-        for lengths in {1: -9}, {2: -9}, {4: -9}, {8: -9}, depth._RUNS:
-            with mock.patch.object(depth, "_RUNS", lengths):
+        for lengths in {1: -9}, {2: -9}, {4: -9}, {8: -9}, along_slices._RUNS:
+            with mock.patch.object(along_slices, "_RUNS", lengths):
                 results = [gridcrf.denoise(x, 25, spacing=(step, 1, 1)) for x in noisy]
             scores.append(f"{psnr(results, clean):.2f}")
         return [step, *scores]
@@ -100,4 +119,4 @@ def size(data):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [quality], [bm4d, size, runs])
+    run_sections(__doc__, [quality, photons], [bm4d, size, runs])

@@ -9,7 +9,6 @@ which needs that package, and "edges", which needs PyTorch and the training imag
 import sys
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import cv2
 import numpy as np
@@ -22,6 +21,8 @@ import gridcrf
 from common import print_table, run_sections
 from denoising_cases import damaged, psnr
 
+TRAINING = str(Path(__file__).parents[1] / "training")
+
 
 def real_sets(data):
     """For each set, its noisy pictures and the means of many shots."""
@@ -32,10 +33,17 @@ def real_sets(data):
 
     folder = data / "real_noise"
     patterns = {name: (f"{name}/*_real.*", f"{name}/*_mean.*") for name in ("cc", "polyu")}
-    patterns["confocal"] = "confocal/noisy/*", "confocal/mean/*"
+    patterns |= {name: (f"{name}/noisy/*", f"{name}/mean/*") for name in ("confocal", "fmd")}
+    files = {name: [folder.glob(each) for each in pair] for name, pair in patterns.items()}
+    # The weights were trained on SIDD, so only the photos that training leaves out are scored.
+    sys.path.append(TRAINING)
+    from scenes import sidd_files
+
+    phones = sidd_files(data, held_out=True)
+    files["sidd, held out"] = [phones, [file.parents[1] / "mean" / file.name for file in phones]]
     return {
-        name: (read(folder.glob(noisy)), [x / 1.0 for x in read(folder.glob(means))])
-        for name, (noisy, means) in patterns.items()
+        name: (read(noisy), [x / 1.0 for x in read(means)])
+        for name, (noisy, means) in files.items()
     }
 
 
@@ -182,32 +190,39 @@ def clean(data):
 
 
 def edges(data):
-    """Two short trainings, alike but for the edges: what does the field add to its network?"""
-    sys.path.append(str(Path(__file__).parents[1] / "training"))
+    """Short trainings, alike but for the edges: what does the field add to its network?"""
+    sys.path.append(TRAINING)
+    import torch
+
     import denoiser
-    from gridcrf._denoise import learned, network, potentials
+    import denoiser_examples as examples
+    from denoiser_network import OFFSETS, initial_parameters, network, posterior
 
-    recipe, scenes = denoiser.PARENTS["any_colour"]._replace(steps=1_200), denoiser.Scenes(data)
-    sets = [pair for name, pair in real_sets(data).items() if name != "confocal"]
+    def score(parameters, offsets, image, truth):
+        model = examples.estimated_model(image)
+        example = examples.example_of(image, truth, model)
+        batch = examples.Example(*(torch.tensor(each[None]).float() for each in example))
+        with torch.no_grad():
+            mean, _ = posterior(network(parameters, batch.cells, batch.conditions), batch, offsets)
+        errors = ((mean - batch.clean) * batch.deviation)[0].numpy()
+        backward = model.components.backward * model.sigmas
+        return psnr([truth + np.einsum("cj,jyx->yxc", backward, errors)], [truth])
 
-    def without_edges(terms, likelihood, *first):
-        closed = terms._replace(gates=np.zeros_like(terms.gates))
-        return potentials.gaussian_field(closed, likelihood._replace(couplings=(0, 0)), *first)
+    def row(name, offsets):
+        torch.manual_seed(0)
+        parameters = initial_parameters(examples.Example(*(x[0] for x in pool)), (48, 64, 96))
+        denoiser.train(parameters, pool, steps, work / name, denoiser.LEARNING_RATE, offsets)
+        scores = ([score(parameters, offsets, *pair) for pair in pairs] for pairs in sets.values())
+        return [name, *(f"{np.mean(each):.2f}" for each in scores)]
 
-    def row(has_edges):
-        with tempfile.TemporaryDirectory() as folder:
-            trained = denoiser.train(recipe, scenes, Path(folder, "state.pt"), has_edges)
-        weights = {name: value.detach().numpy() for name, value in trained.items()}
-        field = potentials.gaussian_field if has_edges else without_edges
-        network._layers.cache_clear()
-        with (
-            mock.patch.object(network, "stored_weights", lambda _: weights),
-            mock.patch.object(learned, "gaussian_field", field),
-        ):
-            scores = [psnr(map(gridcrf.denoise, noisy), truths) for noisy, truths in sets]
-        return ["with edges" if has_edges else "without", *(f"{x:.2f}" for x in scores)]
-
-    print_table([f"trained for {recipe.steps} steps", "cc", "polyu"], [row(False), row(True)])
+    found, steps = real_sets(data), 600
+    strides = {"cc": 1, "polyu": 4, "sidd, held out": 2}
+    sets = {name: list(zip(*found[name], strict=True))[::n] for name, n in strides.items()}
+    fields = {"no edges": (), "4 neighbours": OFFSETS, "and 4 more": (*OFFSETS, (0, 2), (2, 0))}
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        pool = denoiser.pool_for("colour", denoiser.Scenes(data), work, 2 * steps)
+        print_table([f"trained for {steps} steps", *sets], map(row, fields, fields.values()))
 
 
 if __name__ == "__main__":

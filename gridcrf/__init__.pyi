@@ -3,6 +3,7 @@ from . import io as io
 from . import solvers as solvers
 from ._denoise import Restoration as Restoration
 from ._denoise import denoise as denoise
+from ._denoise import merge_burst as merge_burst
 from ._denoise import restore as restore
 from ._denoise.crops import denoise_crops as denoise_crops
 from ._labels.result import Segmentation as Segmentation

@@ -1,33 +1,37 @@
 """Fill the cache of compiled kernels, in several processes: Numba compiles on one core."""
 
+import hashlib
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
-import numpy as np
+import numba
+from llvmlite import binding
 
-import gridcrf
-from gridcrf._checks import Progress, checked_progress
-from gridcrf._engine.jit import keeps_code
+from gridcrf._atomic import atomic_write
+from gridcrf._checks import ArgumentError, Progress, checked_progress
+from gridcrf._engine.jit import keeps_code, kernel
 from gridcrf._engine.threads import thread_count
-from gridcrf.solvers._registry import SOLVERS
-
-_DISC = np.hypot(*np.mgrid[-24:24, -32:32]) < 16
-_CHILD = (
-    "import sys; sys.path.insert(0, {!r}); from gridcrf._warmup import rehearse; rehearse({!r})"
-)
+from gridcrf._rehearsals import JOBS
 
 Step = tuple[str, int]
+
+_PACKAGE = Path(__file__).parent
+_CHILD = "import sys; sys.path.insert(0, {!r}); from gridcrf._rehearsals import {} as f; f({!r})"
+_INTERVAL = 0.2  # Seconds between calls of `progress`.
 
 
 def warmup(
     jobs: str | Iterable[str] | None = None, *, wait: bool = True, progress: Progress | None = None
 ) -> None:
     """Compile kernels now, so that first runs need not: for a container image or a cluster.
+
+    It returns at once for jobs that it has done before.
 
     Parameters
     ----------
@@ -37,119 +41,100 @@ def warmup(
         If false, return at once, and let a spare core compile what the jobs need last while the
         caller goes on to what they need first.
     progress : callable, optional
-        Called with `(done, total)`.
+        Called with `(done, total)` several times a second. To cancel, raise an exception from it.
+
+    Raises
+    ------
+    OSError
+        If the compiled kernels could not be kept on disk.
     """
-    names = list(_JOBS) if jobs is None else [jobs] if isinstance(jobs, str) else list(jobs)
-    if not names or not set(names) <= set(_JOBS):
-        raise ValueError(f"jobs must be some of {', '.join(_JOBS)}, got {jobs!r}")
+
+    names = list(JOBS) if jobs is None else [jobs] if isinstance(jobs, str) else list(jobs)
+    if not names or not set(names) <= set(JOBS):
+        raise ArgumentError("jobs", f"must be some of {', '.join(JOBS)}, got {jobs!r}")
     report = checked_progress(progress)
     if not wait:
         if thread_count() > 1 and keeps_code():
-            steps = [(name, at) for name in names for at in _JOBS[name][0]]
-            _start(steps, stderr=subprocess.DEVNULL)
+            steps = [(name, at) for name in names for at in JOBS[name].on_a_spare_core]
+            child = _start("rehearse", steps, subprocess.DEVNULL)
+            threading.Thread(target=child.wait, daemon=True).start()
         return
     if not keeps_code():
         raise OSError("compiled kernels cannot be kept: set NUMBA_CACHE_DIR to a writable folder")
 
-    def run(step: Step) -> None:
-        child = _start([step], stderr=subprocess.PIPE, text=True)
-        said = child.communicate()[1].strip().rpartition("\n")[2]
-        if child.returncode:
-            raise OSError(f"compiling for {step[0]} failed: {said or child.returncode}")
-
-    steps = [(name, at) for name in names for at in range(len(_JOBS[name][1]))]
-    with ThreadPoolExecutor(thread_count()) as pool:
-        for done, _ in enumerate(pool.map(run, steps), start=1):
-            report(done, len(steps))
-
-
-def _start(steps: list[Step], **options: Any) -> "subprocess.Popen[str]":
-    code = _CHILD.format(str(Path(gridcrf.__file__).parents[1]), steps)
-    silent: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-    return subprocess.Popen([sys.executable, "-P", "-c", code], **silent, **options)
+    digest = _digest()
+    names = [name for name in names if _read_stamp(name) != digest]
+    steps = [(name, at) for name in names for at in range(len(JOBS[name].steps))]
+    if not steps:
+        return
+    total = len(steps) + 1
+    _run_all("rehearse", [[step] for step in steps], lambda done: report(done, total))
+    # Saving a kernel fails in silence, so only a fresh process shows whether all were kept.
+    _run_all("verify", [steps], lambda done: report(len(steps) + done, total))
+    for name in names:
+        with atomic_write(_stamp(name)) as stream:
+            stream.write(digest)
 
 
-def rehearse(steps: list[Step]) -> None:
-    for name, at in steps:
-        _JOBS[name][1][at]()
+class _Child(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    errors: IO[bytes]
+    job: str
+
+    def has_finished(self, timeout: float) -> bool:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout)
+        if self.process.returncode:
+            self.errors.seek(0)
+            said = self.errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise OSError(f"compiling for {self.job} failed: {said or self.process.returncode}")
+        return self.process.returncode == 0
 
 
-def _photo() -> Any:
-    return np.random.default_rng(0).normal(70 + 100 * np.dstack([_DISC] * 3), 12).astype(np.uint8)
+def _run_all(function: str, tasks: list[list[Step]], report: Callable[[int], object]) -> None:
+    """A process for each task, on as many cores as there are. Any error ends them all."""
+    waiting, running = tasks[::-1], list[_Child]()
+    with ExitStack() as children:
+        while waiting or running:
+            report(len(tasks) - len(waiting) - len(running))
+            while waiting and len(running) < thread_count():
+                running.append(children.enter_context(_child(function, waiting.pop())))
+            running = [each for each in running if not each.has_finished(_INTERVAL / len(running))]
+    report(len(tasks))
 
 
-def _shrinkage() -> None:
-    gridcrf.denoise(_photo())
+@contextmanager
+def _child(function: str, steps: list[Step]) -> Iterator[_Child]:
+    with tempfile.TemporaryFile() as errors, _start(function, steps, errors) as process:
+        try:
+            yield _Child(process, errors, steps[0][0])
+        finally:
+            process.kill()
 
 
-def _similar_pixels() -> None:
-    from gridcrf._denoise.filters import similar_pixels
-
-    similar_pixels(*np.ones((3, 16, 16), np.float32))
-
-
-def _network() -> None:
-    from gridcrf._denoise.features import Features
-    from gridcrf._denoise.inference import Inference, Likelihood
-    from gridcrf._denoise.learned import LearnedField
-
-    ones = np.ones((1, 48, 48), np.float32)
-    features = Features(ones, ones, np.zeros((26, 26, 16), np.float32), np.zeros(8, np.float32))
-    field = LearnedField(Inference(gridcrf.solvers.MeanField(), 0))
-    field.posterior("plain", features, [Likelihood(ones[0], ones[0], (0.0, 0.0))])
+def _start(function: str, steps: list[Step], errors: Any) -> "subprocess.Popen[bytes]":
+    command = [sys.executable, "-P", "-c", _CHILD.format(str(_PACKAGE.parent), function, steps)]
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=errors
+    )
 
 
-def _other_damage() -> None:
-    specks = np.random.default_rng(0).random(_DISC.shape) < 0.1
-    gridcrf.denoise(_DISC ^ specks)
-    gridcrf.denoise(np.where(specks, 0, _photo()[..., 0]), noise="impulse")
+def _stamp(job: str) -> Path:
+    """A file beside the cached kernels, which says for what the job was last compiled."""
+    cached: Any = kernel(_stamp)
+    return Path(cached.stats.cache_path, f"warmup-{job}")
 
 
-def _strokes() -> None:
-    strokes = np.zeros(_DISC.shape, np.uint8)
-    strokes[24, 25:40], strokes[2], strokes[-2] = 1, 2, 3
-    gridcrf.segment(_photo(), strokes)
+def _read_stamp(job: str) -> bytes | None:
+    with suppress(OSError):
+        return _stamp(job).read_bytes()
+    return None
 
 
-def _cut() -> None:
-    gridcrf.solve(gridcrf.GridCRF(_photo().astype(np.float32), gridcrf.Potts(1.0)), "graph-cut")
-
-
-def _outlines() -> None:
-    gridcrf.unmix(_photo(), gridcrf.matte(_photo(), gridcrf.refine(_DISC, _photo()).labels))
-
-
-def _learning() -> None:
-    model = gridcrf.Segmenter(max_samples=200, verbose=False).fit([_photo()], [_DISC])
-    model.predict_proba(_photo())
-
-
-def _solver(name: str, term: str) -> None:
-    unary = np.random.default_rng(0).random((20, 20, 32), np.float32)
-    terms: Any = {"linear": gridcrf.TruncatedLinear(0.1, 12), "potts": gridcrf.Potts(0.1)}
-    terms |= {"quadratic": gridcrf.TruncatedQuadratic(0.1, 144), "table": terms["potts"].table(32)}
-    gridcrf.solve(gridcrf.GridCRF(unary, terms[term]), name, max_iter=2, trace=True)
-
-
-def _chains() -> None:
-    features, labels = [_photo()[24] / 255], [_DISC[24].astype(int)]
-    for model in gridcrf.chain.ChainCRF(), gridcrf.chain.MEMM(), gridcrf.chain.HMM():
-        model.fit(features, labels).predict(features)
-        model.predict_proba(features)
-
-
-# For each job: which steps a spare core takes during a usual run, and all of its steps.
-_JOBS: dict[str, tuple[list[int], list[Callable[[], None]]]] = {
-    "denoise": ([2, 1], [_shrinkage, _similar_pixels, _network, _other_damage]),
-    "segment": ([1], [_strokes, _cut, _outlines]),
-    "learn": ([], [_learning]),
-    "solvers": (
-        [3, 4, 6, 5],
-        [
-            partial(_solver, name, term)
-            for term in ("linear", "potts", "quadratic", "table")
-            for name in SOLVERS
-        ],
-    ),
-    "chain": ([], [_chains]),
-}
+def _digest() -> bytes:
+    """Of what makes compiled code stale: the sources, Python, Numba and the processor."""
+    processor = numba.config.CPU_NAME, binding.get_host_cpu_features().flatten()
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {processor}".encode())
+    for source in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.digest()

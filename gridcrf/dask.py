@@ -7,6 +7,7 @@ argument at once. The rest is lazy: every chunk is solved with a halo of its nei
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, cast
 
@@ -62,13 +63,15 @@ def denoise(
     seed: int = 0,
     colour_strength: float | None = None,
     spacing: ArrayLike | None = None,
+    colour: bool | None = None,
+    frames: bool = False,
 ) -> da.Array:
     """`gridcrf.denoise`, lazily.
 
     Parameters
     ----------
-    image : Dask array of a picture or a volume, or anything that `dask.array.asarray` takes
-    sigma, noise, mask, solver, model, strength, seed, colour_strength, spacing
+    image : Dask array of a picture, a volume or a film, or anything that `dask.array.asarray` takes
+    sigma, noise, mask, solver, model, strength, seed, colour_strength, spacing, colour, frames
         As for `gridcrf.denoise`. `mask` may be a Dask array with any chunks.
 
     Returns
@@ -78,6 +81,7 @@ def denoise(
     """
     settings: dict[str, Any] = {"sigma": sigma, "noise": noise, "solver": solver, "model": model}
     settings |= {"strength": strength, "seed": seed, "colour_strength": colour_strength}
+    settings |= {"colour": colour, "frames": frames}
     return cast(da.Array, restore(image, mask=mask, spacing=spacing, **settings).image)
 
 
@@ -90,31 +94,20 @@ def restore(
 ) -> "Restoration":
     """Like `denoise`, with the same keywords, but also report the noise. `image` is lazy."""
     from gridcrf._denoise.api import Restoration
-    from gridcrf._denoise.arguments import checked_options, slice_axis, warn_if_channels_first
+    from gridcrf._denoise.arguments import checked_axes, checked_options, warn_if_channels_first
     from gridcrf._denoise.chunks import ChunkPlan
-    from gridcrf._denoise.findings import Findings, warn_of_rounding
-    from gridcrf._denoise.sample import is_blank, sample_regions
+    from gridcrf._denoise.findings import Findings
 
-    options, lengths = checked_options(**settings), checked_spacing(spacing)
-    n_axes, axis = len(lengths), slice_axis(lengths)
+    options = checked_options(**settings)
+    n_axes, axis = checked_axes(spacing, options)
     pixels = _lazy_image("image", image, n_axes)
     warn_if_channels_first(pixels.shape, n_axes)
     arrays = [pixels] if mask is None else [pixels, _lazy_partner("mask", mask, pixels, n_axes)]
     arrays = [da.moveaxis(each, axis, 0) if n_axes == 3 else each[None] for each in arrays]
     if arrays[0].ndim == 3:
         arrays[0] = arrays[0][..., None]
-    shape, hidden = arrays[0].shape, arrays[1] if arrays[1:] else None
-
-    regions = sample_regions(arrays[0], hidden, is_thorough=False)
-    crops, *masks = _read(arrays, regions)
-    if 2 * sum(is_blank(np.asarray(crop)) for crop in crops) >= len(crops):
-        regions = sample_regions(arrays[0], hidden, is_thorough=True)  # It reads the whole image.
-        crops, *masks = _read(arrays, regions)
-    has_gaps = mask is not None or pixels.dtype.kind == "f"  # A NaN may lie anywhere.
-    plan = ChunkPlan.of(
-        crops, masks[0] if masks else None, regions, shape, options, has_gaps=has_gaps
-    )
-    warn_of_rounding(plan.plan, pixels.dtype)
+    has_missing = mask is not None or pixels.dtype.kind == "f"  # A NaN may lie anywhere.
+    plan = ChunkPlan.of(partial(_read, arrays), arrays[0].shape, options, has_missing=has_missing)
 
     lazy = _map_with_halo("denoise", plan.denoise, arrays, plan.halo, pixels.dtype, ndim=4)
     lazy = da.moveaxis(lazy, 0, axis) if n_axes == 3 else lazy[0]

@@ -2,6 +2,7 @@
 
 from gridcrf._atomic import atomic_write
 from gridcrf._checks import ArgumentError, maskable_array, plain_array, require_memory
+from gridcrf._denoise.noise.kinds import NOISES
 from gridcrf._display import contrast_limits, for_screen
 from gridcrf._extras import require_extra
 from gridcrf._image.levels import full_scale, rescale, to_8bit, unit_ratio, value_range
@@ -12,6 +13,7 @@ from gridcrf._models.grid import edge_costs
 from gridcrf.solvers._registry import checked_solver
 
 __all__ = [
+    "NOISES",
     "PALETTE",
     "ArgumentError",
     "Overlaps",

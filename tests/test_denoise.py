@@ -41,12 +41,34 @@ def test_gaussian_noise_is_removed_with_or_without_its_level(clean, sigma):
     assert estimated.sigma == pytest.approx(sigma, rel=0.15)
 
 
-@pytest.mark.parametrize("solver", ["icm", "gibbs", "sum-product", "max-product"])
-def test_every_solver_comes_close_to_mean_field(solver):
+@pytest.mark.parametrize(
+    "solver", ["icm", "gibbs", "mean-field", "sum-product", "max-product", "trws"]
+)
+def test_every_solver_comes_close_to_the_default(solver):
     clean = CAMERA[:64, :64]
     result, usual = (gridcrf.denoise(noisy(clean), 25, solver=name) for name in (solver, None))
     assert psnr(result, clean) > psnr(usual, clean) - 0.4
     assert not np.array_equal(result, usual)
+
+
+def test_the_chosen_solver_is_what_solves_the_field():
+    class Lazy:
+        """It leaves every pixel at the mean of its own terms."""
+
+        def start(self, crf, init, seed):
+            fields.append(crf)
+            return crf
+
+        def step(self, crf):
+            return 0.0
+
+        def result(self, crf):
+            return gridcrf.solvers.Estimate(crf.mean.copy())
+
+    fields, image = [], noisy(CAMERA)
+    unsolved = gridcrf.denoise(image, 25, solver=Lazy())
+    assert [(type(crf), crf.shape) for crf in fields] == [(gridcrf.GaussianCRF, CAMERA.shape)]
+    assert psnr(unsolved, CAMERA) < psnr(gridcrf.denoise(image, 25), CAMERA) - 0.2
 
 
 def test_the_classic_model_lies_between_a_blur_and_the_learned_one():
@@ -226,7 +248,7 @@ def test_any_array_comes_back_in_its_shape_type_and_range(seed):
     result = gridcrf.restore(
         image,
         rng.choice([None, None, 0, 1e-30, 3, 1e30]),
-        rng.choice(["auto", "auto", "gaussian", "poisson", "correlated", "impulse"]),
+        rng.choice(["auto", "auto", "gaussian", "poisson", "correlated", "impulse", "rician"]),
         mask,
         model=rng.choice(["learned", "learned", "classic"]),
         strength=rng.choice([0, 0.3, 1, 1, 100]),
@@ -255,8 +277,15 @@ def test_any_array_comes_back_in_its_shape_type_and_range(seed):
         ({"model": "deep"}, ValueError, "model must be one of"),
         ({"strength": np.nan}, ValueError, "strength must be a finite number"),
         ({"colour_strength": -1}, ValueError, "colour_strength must be from 0 to 100"),
+        ({"colour": "rgb"}, TypeError, "colour must be True or False"),
+        ({"frames": True}, ValueError, "image must have shape"),
+        ({"frames": True, "spacing": (1, 1, 1)}, ValueError, "frames must be pictures"),
         ({"progress": True}, TypeError, "progress must be a callable"),
-        ({"solver": "icm", "uncertainty": True}, ValueError, "solver with marginals .* got icm"),
+        (
+            {"solver": "icm", "sigma": 9, "uncertainty": True},
+            ValueError,
+            "solver with marginals .* got icm",
+        ),
     ],
 )
 def test_a_bad_argument_is_named(arguments, error, message):

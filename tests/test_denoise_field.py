@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from scipy import fft, ndimage, stats
 
-from gridcrf import GridCRF
+import gridcrf
 from gridcrf._denoise import filters
-from gridcrf._denoise.gaussian import EDGES
-from gridcrf._denoise.inference import SQUARED_DISTANCE, Likelihood
-from gridcrf._denoise.learned import discretise
-from gridcrf._denoise.noise.clipping import unclip
+from gridcrf._denoise.discrete import Candidates, diagonal_of
+from gridcrf._denoise.field import Likelihood, gaussian_crf
+from gridcrf._denoise.highlights import Highlights
+from gridcrf._denoise.noise.bias import Clipping, RicianFloor
 from gridcrf._denoise.noise.model import precision_of
-from gridcrf._denoise.potentials import Potentials, gaussian_field
-from gridcrf._denoise.windows import quadratic_costs
+from gridcrf._denoise.potentials import Potentials
 
+EDGES = [(np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])]
 SHAPES = [(1, 1), (5, 3), (19, 34)]
 
 
@@ -83,7 +83,7 @@ def test_box_mean():
 
 @pytest.fixture
 def terms():
-    """The arguments of `gaussian_field`, with one pixel missing."""
+    """The arguments of `gaussian_crf`, with one pixel missing."""
     centre, root, gain, estimate, deviation, observed, *gates = random_plane((8, 5, 19)) / 4
     gates = 1 / (1 + np.exp(4 * np.array(gates) + 1))
     potentials = Potentials(centre, 2 * np.exp(root), gates, np.exp(gain), None)
@@ -94,9 +94,10 @@ def terms():
 
 def residuals(z, potentials, likelihood, estimate, deviation):
     """The energy is half the sum of their squares."""
-    noise, (centre, root, gates, gain, _) = likelihood.observed - z, potentials
-    known = likelihood.precision > 0
-    terms = [np.sqrt(likelihood.precision) * noise, root * (z - centre)]
+    noise = (likelihood.observed - estimate) / deviation - z
+    centre, root, gates, gain, _ = potentials
+    known = likelihood.certainty > 0
+    terms = [np.sqrt(likelihood.certainty) * noise, root * (z - centre)]
     for d, (p, q) in enumerate(EDGES):
         slope = (estimate[q] - estimate[p]) / deviation[p]
         weight = 2 * gates[d][p] * gain[p] * root[p] * root[q]
@@ -105,26 +106,27 @@ def residuals(z, potentials, likelihood, estimate, deviation):
     return np.concatenate(terms, axis=None)
 
 
-def test_the_discrete_energy_is_the_continuous_one_up_to_a_constant(terms):
-    field, middle = gaussian_field(*terms), random_plane((5, 19), 1) / 4
-    square, linear, couplings = discretise(field, middle, 0.8)
-    crf, gaps = GridCRF(quadratic_costs(square, linear, 7), SQUARED_DISTANCE, couplings), []
-    for labels in np.random.default_rng(0).integers(7, size=(10, *crf.shape)):
-        z = middle + 0.8 / np.sqrt(field.diagonal) * (labels - 3)
-        gaps.append(crf.energy(labels) - np.sum(residuals(z, *terms) ** 2) / 2)
-    assert np.ptp(gaps) < 2e-3
+def test_the_field_has_the_stated_energy_up_to_a_constant(terms):
+    crf = gaussian_crf(*terms)
+    gaps = [crf.energy(z) - np.sum(residuals(z, *terms) ** 2) / 2 for z in random_plane((9, 5, 19))]
+    assert np.ptp(gaps) < 1e-2
 
 
 def test_the_posterior_mean_is_the_least_squares_solution(terms):
     at_zero = residuals(np.zeros((5, 19)), *terms)
     design = np.transpose([residuals(x.reshape(5, 19), *terms) - at_zero for x in np.eye(95)])
     exact = np.linalg.lstsq(design, -at_zero)[0].reshape(5, 19)
-    field = gaussian_field(*terms)
-    np.testing.assert_allclose(field.diagonal.ravel(), np.sum(design**2, axis=0), rtol=1e-4)
-    assert np.std(field.mean() - exact) < 0.05 * np.std(field.start - exact)
-    for _ in range(10):
-        field = field._replace(start=field.mean())
-    np.testing.assert_allclose(field.start, exact, atol=1e-4)
+    crf = gaussian_crf(*terms)
+    np.testing.assert_allclose(diagonal_of(crf).ravel(), np.sum(design**2, axis=0), rtol=1e-4)
+    np.testing.assert_allclose(gridcrf.solve(crf).labels, exact, atol=1e-4)
+
+
+def test_the_discrete_energy_is_the_continuous_one_up_to_a_constant(terms):
+    crf = gaussian_crf(*terms)
+    candidates = Candidates.of(crf)
+    choices = np.random.default_rng(0).integers(candidates.crf.n_labels, size=(10, *crf.shape))
+    gaps = [candidates.crf.energy(each) - crf.energy(candidates.values(each)) for each in choices]
+    assert np.ptp(gaps) < 1e-2
 
 
 @pytest.mark.parametrize("truth", [(1, 0, 0), (0.3, 0.6, 0.6), (0.5, 1.0, 0)])
@@ -142,5 +144,21 @@ def test_the_likelihood_has_the_precision_of_the_noise(truth):
 def test_clipping_is_inverted_without_bias(value):
     seen = np.clip(stats.norm(value, 25).ppf(np.linspace(0, 1, 4001)[1:-1]), 0, 255)
     means = np.array([seen.mean()])
-    unclip(means, np.array([25.0]), np.array([0.0, 255.0]), 1)
-    assert means[0] == pytest.approx(value, abs=0.1)
+    bias = Clipping(0.0, 255.0).of(means, np.array([25.0]))
+    assert means - bias == pytest.approx(value, abs=0.1)
+
+
+@pytest.mark.parametrize("value", [5.0, 20.0, 60.0, 300.0])
+def test_the_rician_floor_is_inverted_without_bias(value):
+    means = np.array([stats.rice(value / 20, loc=7, scale=20).mean()])
+    assert means - RicianFloor(7, 20).of(means, None) == pytest.approx(7 + value, abs=0.1)
+
+
+@pytest.mark.parametrize("power", [0.02, 0.5, 1])
+def test_highlights_are_compressed_smoothly_and_expanded_exactly(power):
+    highlights, values = Highlights(*np.array([[3.0], [2.0], [power]])), np.geomspace(1, 1e5, 40)
+    compressed = highlights.compressed(values)
+    np.testing.assert_array_equal(compressed[values < 3], values[values < 3])
+    np.testing.assert_allclose(highlights.moved(values[:-1], np.diff(compressed)), values[1:])
+    slopes = (highlights.moved(values, np.full(40, 1e-5)) - values) / 1e-5
+    np.testing.assert_allclose(highlights.stretch(values), slopes, rtol=1e-3)

@@ -8,9 +8,8 @@ from scipy import ndimage
 
 from gridcrf._denoise.convolution import convolve, packed_filters, resample
 from gridcrf._denoise.features import Features
-from gridcrf._denoise.inference import Inference, Likelihood
-from gridcrf._denoise.learned import LearnedField
-from gridcrf.solvers import MeanField
+from gridcrf._denoise.field import LearnedField, Likelihood
+from gridcrf._denoise.inference import Inference
 
 BORDER = (1, 1), (1, 1), (0, 0)
 
@@ -49,7 +48,7 @@ def test_resampling_matches_a_product_of_matrices(height, width):
     np.testing.assert_allclose(padded, np.pad(fine + added.reshape(fine.shape), BORDER), atol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["plain", "grey", "plain_colour", "colour", "gap"])
+@pytest.mark.parametrize("name", ["plain", "grey", "plain_colour", "colour", "inpainting"])
 def test_numba_gives_what_training_gave(name):
     """training/denoiser.py stores these examples along with the weights."""
     with np.load(Path(__file__).with_name("trained") / f"{name}.npz") as saved:
@@ -59,9 +58,11 @@ def test_numba_gives_what_training_gave(name):
     features = Features(estimate, deviation, np.ascontiguousarray(cells), stored["conditions"])
     observed = estimate + deviation * stored["observed"]
     couplings = map(tuple, stored["couplings"].tolist())
-    likelihoods = list(map(Likelihood, observed, stored["certainty"], couplings))
+    certainty = stored["certainty"] * np.ones_like(observed)
+    likelihoods = list(map(Likelihood, observed, certainty, couplings))
 
-    beliefs = LearnedField(Inference(MeanField(), 0)).posterior(name, features, likelihoods)
+    field = LearnedField(Inference(variance=True, tol=1e-5))
+    beliefs = field.posterior(name, features, likelihoods)
     means, variances = map(np.array, zip(*beliefs, strict=True))
     assert stored["mean"].std() > 0.05
     np.testing.assert_allclose((means - estimate) / deviation, stored["mean"], atol=2e-3)

@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from scipy import ndimage
+from scipy import ndimage, special
 from skimage import data
 from skimage.io import imread
 
@@ -161,8 +161,7 @@ def test_under_one_photon_a_pixel_the_light_is_kept(peak, noise):
     result = gridcrf.denoise(counts.astype(np.float32), noise=noise)
     assert result.sum() == pytest.approx(counts.sum(), rel=0.04)
     assert error(result, scene) < 0.2 * error(counts, scene)
-    with pytest.warns(UserWarning, match="uint16 cannot hold the fractions.*dithered"):
-        whole = gridcrf.denoise(counts.astype(np.uint16), noise=noise)
+    whole = gridcrf.denoise(counts.astype(np.uint16), noise=noise)
     assert whole.sum() == pytest.approx(counts.sum(), rel=0.05)
 
 
@@ -189,3 +188,122 @@ def test_demosaiced_hot_pixels_go_and_stars_stay(noise):
     assert np.mean(errors[hot] > 30) <= 0.1
     if noise == "auto":
         assert errors[stars].min() > -30
+
+
+def test_sharp_stars_stay_and_hot_pixels_among_them_are_counted():
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:160, :160]
+    places = np.mgrid[16:160:32, 16:160:32].reshape(2, -1).T
+
+    def share(distance):
+        return special.ndtr((distance + 0.5) / 0.35) - special.ndtr((distance - 0.5) / 0.35)
+
+    centres = places + rng.uniform(-0.5, 0.5, places.shape)
+    clean = 200 + sum(1000 * share(y - row) * share(x - column) for row, column in centres)
+    image, hot = rng.poisson(clean).astype(np.uint16), tuple((places[::5] + 9).T)
+    image[hot] += 700
+    result = gridcrf.restore(image)
+    light = ndimage.uniform_filter(result.image - 200.0, 3)[*places.T] * 9
+    assert light.min() > 750 and result.image[hot].max() < 240
+    assert result.removed == 5 and result.description.endswith("removed 5 hot pixels")
+
+
+@pytest.mark.parametrize(("dim", "bright", "offset"), [(0.3, 20, 0), (3.4, 3.4, 0), (1.4, 60, 100)])
+def test_each_region_of_an_integer_image_keeps_its_mean(dim, bright, offset):
+    clean = np.where(np.arange(160) < 110, dim, bright) * np.ones((160, 1))
+    counts = np.random.default_rng(0).poisson(clean)
+    result = gridcrf.denoise((counts + offset).astype(np.uint16))
+    assert result[:, :96].mean() - offset == pytest.approx(counts[:, :96].mean(), rel=0.05)
+
+
+def test_noise_that_changes_in_a_step():
+    clean, sigma = CAMERA[:256, :256], np.where(np.arange(256) < 150, 4, 24)
+    image = np.random.default_rng(0).normal(clean, sigma)
+    result = gridcrf.denoise(image)
+    for part, level in (np.s_[:, :130], 4), (np.s_[:, 170:], 24):
+        told = gridcrf.denoise(image, level)
+        assert error(result[part], clean[part]) < 1.12 * error(told[part], clean[part])
+
+
+def test_blurred_photon_noise_is_found():
+    clean = CAMERA[:256, :256] / 4
+    image, mean = (
+        ndimage.gaussian_filter(x / 1.0, 0.9)
+        for x in (np.random.default_rng(0).poisson(clean), clean)
+    )
+    assert error(gridcrf.denoise(image), mean) < 0.7 * error(image, mean)
+
+
+def test_a_small_crop_hardly_changes_the_estimate():
+    image = imread(sample_path("chelsea_high_iso.jpg"))
+    sigmas = [gridcrf.restore(image[n:, n:], strength=0).sigma for n in (0, 1, 3, 8)]
+    assert 1 < max(sigmas) < 1.1 * min(sigmas)
+
+
+@pytest.mark.parametrize("noise", ["auto", "rician"])
+def test_the_floor_of_mri_magnitudes_is_removed(noise):
+    rng, radius = np.random.default_rng(0), np.hypot(*np.mgrid[-80:80, -80:80])
+    clean = np.select([radius < 22, radius < 56], [50.0, 350.0])
+    result = gridcrf.restore(
+        np.hypot(rng.normal(clean, 50), rng.normal(0, 50, clean.shape)), noise=noise
+    )
+    assert (result.noise, result.sigma) == ("rician", pytest.approx(50, rel=0.03))
+    assert result.image[radius < 17].mean() == pytest.approx(50, abs=10)
+    assert result.image[radius > 60].mean() < 15
+    assert result.image[(radius > 26) & (radius < 52)].mean() == pytest.approx(350, abs=2)
+
+
+@pytest.mark.parametrize("bright", [3, 6, 20])
+def test_photons_on_a_dim_ground_are_not_taken_for_mri(bright):
+    """Their ground has the same mean and variance as air has."""
+    rng, radius = np.random.default_rng(0), np.hypot(*np.mgrid[-80:80, -80:80])
+    pulses = rng.gamma(5 * rng.poisson(4.4 * np.where(radius < 50, bright, 1)))
+    assert gridcrf.restore(pulses, strength=0).noise == "poisson"
+
+
+@pytest.mark.parametrize("colour", [None, False])
+def test_one_stain_does_not_appear_in_another(colour):
+    rng, (y, x) = np.random.default_rng(0), np.mgrid[:192, :192]
+    nuclei = sum(np.hypot(y - a, x - b) < 12 for a, b in rng.integers(192, size=(7, 2))).clip(0, 1)
+    glow = 60 * ndimage.gaussian_filter(nuclei / 1.0, 14) + 2
+    spots = ndimage.gaussian_filter(400.0 * (rng.random(y.shape) < 0.002), 2)
+    counts = rng.poisson(np.dstack([40 * nuclei + glow, spots + glow, glow])).astype(np.float32)
+    apart = np.dstack([gridcrf.denoise(counts[..., c]) for c in range(3)])
+    np.testing.assert_allclose(gridcrf.denoise(counts, colour=colour), apart, atol=0.05)
+
+
+def test_a_lamp_neither_blurs_the_scene_nor_gets_a_dark_rim():
+    scene = (COFFEE[:192, :192] / 255) ** 2.2 + 0.01
+    distance = np.hypot(*np.mgrid[-40:152, -140:52])
+    lit = np.where(distance[..., None] < 12, 500, scene)
+    speckle = np.random.default_rng(0).gamma(16, 1 / 16, (192, 192, 1))
+    without, result = (gridcrf.denoise(clean * speckle) for clean in (scene, lit))
+    far, rim, lamp = distance > 40, (distance >= 12) & (distance < 18), distance < 10
+    assert error(result[far] ** 0.45, scene[far] ** 0.45) < 1.15 * error(
+        without[far] ** 0.45, scene[far] ** 0.45
+    )
+    assert np.mean(np.abs(result[rim] ** 0.45 - scene[rim] ** 0.45) > 0.24) < 0.03
+    assert result[lamp].mean() == pytest.approx((lit * speckle)[lamp].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_colour_mosaic_keeps_its_colours(start):
+    y, x = np.mgrid[start:161, :161]
+    sites = y % 2 + x % 2
+    clean = ((COFFEE / 255) ** 2.2 * [50, 100, 60] + 2)[y, x, sites]
+    image = np.random.default_rng(0).poisson(clean).astype(np.uint16)
+    result = gridcrf.restore(image)
+    assert "colour mosaic" in result.description
+    assert error(result.image, clean) < 0.6 * error(image, clean)
+    for c in range(3):
+        assert result.image[sites == c].mean() == pytest.approx(clean[sites == c].mean(), rel=0.03)
+
+
+@pytest.mark.parametrize(("zoom", "cut"), [(2, 0), (2, 1), (3, 2), (4, 1)])
+def test_a_picture_with_repeated_pixels_is_denoised_at_its_true_size(zoom, cut):
+    def enlarged(image):
+        return image.repeat(zoom, 0).repeat(zoom, 1)[cut:, cut // 2 :]
+
+    small = as_bytes(np.random.default_rng(0).normal(COFFEE[:64, :72], 20))
+    np.testing.assert_array_equal(
+        gridcrf.denoise(enlarged(small)), enlarged(gridcrf.denoise(small))
+    )

@@ -1,6 +1,7 @@
 """Tiles and chunks give what the whole image gives."""
 
 import pickle
+import threading
 from itertools import pairwise, product
 
 import numpy as np
@@ -10,8 +11,8 @@ from skimage.io import imread
 import gridcrf
 from gridcrf._denoise.arguments import checked_options
 from gridcrf._denoise.chunks import ChunkPlan
-from gridcrf._denoise.learned import LearnedField
-from gridcrf._denoise.sample import sample_regions, sample_windows
+from gridcrf._denoise.field import LearnedField
+from gridcrf._denoise.sample import even_regions
 from gridcrf_apps import sample_path
 
 RNG = np.random.default_rng(0)
@@ -25,14 +26,15 @@ CASES = {
     "impulse": (np.where(RNG.random(GREY.shape) < 0.1, 255, CLEAN), {"noise": "impulse"}),
     "binary": (imread(sample_path("horse_noisy.png"))[:203, :211], {}),
     "drift": (RNG.normal(CLEAN, np.linspace(4, 30, 211)), {}),
+    "mosaic": (RNG.normal(CLEAN * np.tile([[0.5, 1], [1, 0.7]], (102, 106))[:203, :211], 9), {}),
+    "zoomed": (GREY[:70, :72].repeat(3, 0).repeat(3, 1)[1:204, 2:213], {}),
     "icm": (GREY, {"solver": "icm"}),
 }
 
 
 def plan_for(image, **settings):
     image, options = np.atleast_3d(image)[None], checked_options(**settings)
-    regions = sample_regions(image, None, is_thorough=False)
-    return ChunkPlan.of([image[region] for region in regions], None, regions, image.shape, options)
+    return ChunkPlan.of(lambda regions: [[image[each] for each in regions]], image.shape, options)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -47,7 +49,7 @@ def test_ragged_chunks_are_within_a_grey_level_of_the_whole(case):
         chunk = plan.denoise(image[None, y : bottom + halo, x : right + halo], origin=(0, y, x))[0]
         kept = chunk[top - y : bottom - y, left - x : right - x].astype(float)
         differs = np.abs(kept - whole[top:bottom, left:right]) > 1
-        assert differs.mean() <= (0.002 if case == "icm" else 0)  # A minimum can jump.
+        assert not differs.any()
 
 
 def test_tiles_leave_no_seams_and_report_progress(monkeypatch, set_threads):
@@ -57,16 +59,48 @@ def test_tiles_leave_no_seams_and_report_progress(monkeypatch, set_threads):
     set_threads(1)
     tiled = gridcrf.denoise(image, progress=lambda *call: calls.append(call))
     np.testing.assert_allclose(tiled, whole, atol=0.3)
-    assert calls == [(done, 4) for done in range(5)]
+    assert list(dict.fromkeys(calls)) == [(0, 1), *((done, 4) for done in range(5))]
     set_threads(3)
     np.testing.assert_array_equal(gridcrf.denoise(image), tiled)
+
+
+def test_an_exception_from_progress_stops_the_work_within_its_tile():
+    class Cancelled(Exception):
+        pass
+
+    started = threading.Event()
+
+    class Stubborn:
+        """It never converges, so only cancelling can end it."""
+
+        max_iter = 10**9
+
+        def start(self, crf, init, seed):
+            started.set()
+
+        def step(self, state):
+            return 1.0
+
+        def result(self, state):
+            raise AssertionError
+
+    def cancel(done, total):
+        if started.is_set():
+            raise Cancelled
+
+    with pytest.raises(Cancelled):
+        gridcrf.denoise(GREY, solver=Stubborn(), progress=cancel)
+    for thread in threading.enumerate():
+        if thread.name == "gridcrf denoise":
+            thread.join(60)
+            assert not thread.is_alive()
 
 
 def test_a_tall_tile_is_halved_on_any_number_of_threads(set_threads):
     image, calls = np.vstack([GREY, GREY]).astype(float), []
     set_threads(1)
     halved = gridcrf.denoise(image, progress=lambda *call: calls.append(call))
-    assert calls == [(0, 2), (1, 2), (2, 2)]
+    assert list(dict.fromkeys(calls)) == [(0, 1), (0, 2), (1, 2), (2, 2)]
     set_threads(3)
     np.testing.assert_array_equal(gridcrf.denoise(image), halved)
 
@@ -75,7 +109,8 @@ def test_a_tall_tile_is_halved_on_any_number_of_threads(set_threads):
     "shape", [(1, 1), (769, 769), (4000, 6000, 3), (1, 10**7), (10**6, 50), (900, 900, 200)]
 )
 def test_the_sample_is_small_and_its_crops_are_alike(shape):
-    crops = [np.broadcast_to(0, shape)[window] for window in sample_windows(shape)]
+    image = np.atleast_3d(np.broadcast_to(0, shape))[None]
+    crops = [image[region] for region in even_regions(image.shape)]
     assert len({crop.shape for crop in crops}) == 1
     assert 0 < sum(crop.size for crop in crops) < 8e6
 
@@ -97,10 +132,10 @@ def test_a_chunk_that_is_unlike_the_sample():
 
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_small_subject_on_an_empty_field_is_found(lazy):
-    image = np.zeros((1700, 1700), np.uint8)
-    subject = np.s_[150:270, 160:280]  # Between the evenly spread windows.
+    image = np.zeros((2400, 2400), np.uint8)
+    subject = np.s_[140:260, 140:260]  # Between the evenly spread windows.
     image[subject] = GREY[:120, :120]
-    assert not any(image[window].any() for window in sample_windows(image.shape))
+    assert not any(image[region[1:]].any() for region in even_regions((1, *image.shape, 1)))
     if lazy:
         import dask.array as da
 

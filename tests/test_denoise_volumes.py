@@ -7,9 +7,9 @@ from scipy import ndimage
 
 import gridcrf
 import gridcrf.dask
-from gridcrf._denoise.depth import Depth
 from gridcrf._denoise.inference import Belief
-from gridcrf._denoise.noise.model import LocalNoise, Noisy
+from gridcrf._denoise.noise.model import Noisy
+from gridcrf._denoise.volume import Volume
 
 RNG = np.random.default_rng(0)
 BLOBS = 100 + 60 * np.tanh(40 * ndimage.gaussian_filter(RNG.normal(size=(24, 48, 56)), 2.5))
@@ -28,14 +28,13 @@ def by_slices(volume, sigma=25):
 @pytest.mark.parametrize("run", [1, 2, 4, 8])
 @pytest.mark.parametrize("slices", [8, 9, 13])
 def test_the_transform_gives_back_what_it_took(run, slices):
-    planes = RNG.standard_normal((2, slices * 8, 48), np.float32)
-    noise = LocalNoise(np.ones_like(planes[0]), np.zeros((slices * 4, 24), np.float32), None)
-    noisy = Noisy(planes, np.ones_like(planes[0]), [noise, noise], None, None, True)
+    planes, cells = RNG.standard_normal((2, slices, 8, 48), np.float32), np.ones((2, slices, 4, 24))
+    noisy = Noisy(planes, np.ones_like(planes[0]), cells, cells[0], None, None, None, True)
 
     def keep(sheet):
         return [Belief(plane, np.ones_like(plane)) for plane in sheet.planes]
 
-    means, variances = zip(*Depth(slices, run).denoise(keep, noisy, 0, 8), strict=True)
+    means, variances = Volume(slices, run).denoise(keep, noisy, 0)
     np.testing.assert_allclose(means, planes, atol=1e-5)
     np.testing.assert_allclose(variances, 1, atol=1e-5)
 
@@ -64,6 +63,15 @@ def test_photons_in_two_channels():
     clean = np.stack([BLOBS, BLOBS[::-1, ::-1]], axis=-1)
     image = np.random.default_rng(1).poisson(clean / 8) * 8.0
     assert error(gridcrf.denoise(image, spacing=CUBIC), clean) < 0.35 * error(image, clean)
+
+
+@pytest.mark.parametrize("photons", [1, 2, 16])
+def test_dim_counts_gain_from_their_neighbours_and_beat_any_blur(photons):
+    clean = BLOBS / 100 * photons
+    counts = np.random.default_rng(1).poisson(clean).astype(np.float32)
+    found = error(gridcrf.denoise(counts, spacing=CUBIC), clean)
+    assert found < 0.85 * error(by_slices(counts, None), clean)
+    assert found < min(error(ndimage.gaussian_filter(counts, w), clean) for w in (0.7, 1, 1.4, 2))
 
 
 def test_a_lost_slice_is_filled_from_its_neighbours():

@@ -32,6 +32,7 @@ LAYERS = [
     library("_denoise", "_matte", "_refine"),
     library("_learn"),
     library("_segment"),
+    library("_rehearsals"),
     library("dask", "_warmup", "support"),
     library("io"),
     ["gridcrf"],

@@ -218,3 +218,37 @@ print("numba.np.arraymath" in sys.modules)
     assert python(script).communicate(timeout=300) == ("False\n", "")
     with pytest.raises(ValueError, match="jobs must be some of"):
         warmup("everything")
+
+
+def test_a_second_warmup_starts_no_process(monkeypatch):
+    warmup("denoise")
+    monkeypatch.setattr(subprocess, "Popen", None)
+    warmup("denoise", progress=lambda *_: pytest.fail("nothing is left to compile"))
+
+
+def test_a_warmup_that_cannot_keep_its_kernels_says_so(tmp_path, monkeypatch):
+    """A limit on the size of files stands in for a full disk."""
+    pytest.importorskip("resource")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    script = """
+import resource, gridcrf
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+gridcrf.warmup("chain")
+"""
+    assert (
+        "OSError: compiling for chain failed: the kernels were not kept"
+        in python(script).communicate(timeout=300)[1]
+    )
+
+
+def test_an_exception_from_progress_ends_a_warmup(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    script = """
+import os, gridcrf
+calls = iter(range(3))
+try:
+    gridcrf.warmup("solvers", progress=lambda done, total: next(calls))
+except StopIteration:
+    os.waitpid(-1, os.WNOHANG)
+"""
+    assert "ChildProcessError" in python(script).communicate(timeout=300)[1]

@@ -17,7 +17,7 @@ from gridcrf._denoise.binary import Flips
 from gridcrf._denoise.classic import ClassicField
 from gridcrf._denoise.filters import WHITE
 from gridcrf._denoise.inference import Inference
-from gridcrf._denoise.noise.model import LocalNoise, Noisy
+from gridcrf._denoise.noise.model import Noisy
 from gridcrf.solvers import MeanField
 
 INFERENCE = Inference(MeanField(), seed=0)
@@ -25,7 +25,9 @@ INFERENCE = Inference(MeanField(), seed=0)
 
 def in_white_noise(plane):
     ones, spans = np.ones_like(plane), np.array([[plane.min(), plane.max()]])
-    return Noisy(plane[None], ones, [LocalNoise(ones, None, WHITE)], np.ones(1), spans, True)
+    return Noisy(
+        plane[None], ones, ones[None, ::2, ::2], None, WHITE[None], np.ones(1), spans, True
+    )
 
 
 def classic(images):
@@ -48,8 +50,8 @@ def ising(images):
         total = 0
         for (truth, noisy), model in zip(pairs, models, strict=True):
             tried = model._replace(coupling=constants[:2], blurring=constants[2])
-            belief = tried.posterior(noisy, np.ones_like(noisy), None, 1, INFERENCE)
-            total += np.log(np.mean(belief.mean != truth))
+            restored, _ = tried.posterior(noisy, np.ones_like(noisy), None, 1, INFERENCE)
+            total += np.log(np.mean(restored != truth))
         return total
 
     return min(product([0.2, 0.3, 0.4, 0.5], [0.04, 0.12, 0.2], [0.05, 0.1, 0.2]), key=log_errors)

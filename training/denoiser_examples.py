@@ -1,4 +1,4 @@
-"""Damaged pictures for the denoiser's networks, made afresh as training goes."""
+"""Damaged pictures for the denoiser's networks."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,13 @@ import numpy as np
 import torch
 
 import shots
-from gridcrf._denoise import gaps
 from gridcrf._denoise.features import noise_features
-from gridcrf._denoise.noise.components import mix
-from gridcrf._denoise.noise.estimate import judged
-from gridcrf._denoise.noise.model import Noise, NoiseModel, precision_of
-from true_noise import Survey, planes_of, truths
+from gridcrf._denoise.field import CERTAIN
+from gridcrf._denoise.inpainting import BACKDROP_BLOCK, Backdrop, inpainting_features
+from gridcrf._denoise.noise.components import Components, mix
+from gridcrf._denoise.noise.estimate import NoiseSample, estimate_noises
+from gridcrf._denoise.noise.model import Noise, NoiseModel, Noisy, precision_of
+from gridcrf._image.resampling import block_sums
 
 SIDE = 192
 
@@ -25,7 +26,7 @@ class Example(NamedTuple):
     deviation: np.ndarray
     observed: np.ndarray
     clean: np.ndarray
-    certainty: np.ndarray  # The likelihood's precision at each pixel.
+    certainty: np.ndarray  # The likelihood's precision: at each pixel, or (J, 1, 1).
     couplings: np.ndarray  # (J, 2): its weight on the edges to the right and down.
     conditions: np.ndarray
     importance: np.ndarray  # (J,): of a squared error in units of sigma.
@@ -41,53 +42,60 @@ def _example(features, observed, clean, certainty, couplings, scales):
         deviation,
         (observed - estimate) / deviation,
         (clean - estimate) / deviation,
-        np.broadcast_to(certainty, estimate.shape),
+        certainty,
         couplings,
         features.conditions,
         scales / (scales @ errors),
     )
 
 
-def _noises(shot, survey, rng):
-    """As a user gives them, as the judge finds them, or as they are."""
-    if shot.sigma and rng.random() < 0.6:
-        return [Noise(shot.sigma * np.linalg.norm(axis)) for axis in survey.components.forward]
-    if rng.random() < 0.65:
-        found = judged(survey.witnesses, survey.components)
-        actual = mix(survey.components.forward, planes_of(shot.noise)).std(axis=(1, 2))
-        ratios = [noise.sigma for noise in found] / (actual + 1e-9)
-        if np.all((ratios > 0.5) & (ratios < 2)):  # The field must not learn to ignore the model.
-            return found
-    actual = (truth.noise for truth in truths(survey, shot.noise))
-    return [noise._replace(sigma=noise.sigma * rng.lognormal(0, 0.08)) for noise in actual]
+def estimated_model(image):
+    """The noise in an (H, W, C) image, as the shipped estimator finds it."""
+    planes = shots.planes_of(image)[:, None]
+    ones, known, corners = np.ones(len(planes)), np.ones(planes.shape, bool), np.zeros((1, 2), int)
+    ends = np.stack([planes.min(axis=(1, 2, 3)), planes.max(axis=(1, 2, 3))], axis=1)
+    components = Components.of(planes, ones)
+    sample = NoiseSample(planes, known, corners, ends, 0 * ones, ones, components)
+    return NoiseModel(components, estimate_noises(sample), ())
+
+
+def example_of(image, truth, model, *, has_two_channels=False):
+    planes, sigmas = shots.planes_of(image), model.sigmas
+    forward = model.components.forward / sigmas[:, None]
+    observed, clean = mix(forward, planes), mix(forward, shots.planes_of(truth))
+    if has_two_channels:
+        observed[2] = clean[2] = 0
+    deviation, skew = model.local(planes[:, None], (0, 0))
+    spectra = np.float32([noise.spectrum for noise in model.noises])
+    given = Noisy(observed, None, deviation[:, 0], skew[0, 0], spectra, sigmas, None, None)
+    precisions = np.float32([precision_of(spectrum) for spectrum in spectra])
+    scales = np.sum((model.components.backward * sigmas) ** 2, axis=0)
+    likelihood = precisions[:, :1, None], precisions[:, 1:]
+    return _example(noise_features(given), observed, clean, *likelihood, scales)
 
 
 def noisy(shares, photos, rng, *, colour=False, is_plain=None):
     """`shares` gives the chance of each instrument. `is_plain` admits one sort of noise only."""
     while True:
         shot = shots.random_shot(photos, rng, SIDE, shares, colour=colour)
-        if shot.noise.std() < 1.5 or (shot.sigma and is_plain is False):
+        has_lamps = shot.clean.max() > 500  # The denoiser compresses these before the network.
+        if shot.noise.std() < 1.2 or has_lamps or (shot.sigma and is_plain is False):
             continue
-        survey = Survey.of(shot.noisy)
-        components = survey.components
-        if len(survey.witnesses) == len(survey.planes) and components.is_colour == colour:
-            noises = _noises(shot, survey, rng)
-            if is_plain in (None, all(noise.is_plain for noise in noises)):
-                break
-    local = NoiseModel(components, noises, (SIDE, SIDE), None).local(survey.planes, (0, 0))
-    sigmas = np.float32([noise.sigma for noise in noises])
-    observed, clean = (
-        mix(components.forward / sigmas[:, None], x) for x in (survey.planes, planes_of(shot.clean))
-    )
-    if colour and rng.random() < 0.04:  # As when a picture has two channels.
-        observed[2] = clean[2] = 0
-    precisions = np.float32([precision_of(noise.spectrum) for noise in noises])
-    scales = np.sum((components.backward * sigmas) ** 2, axis=0)
-    features = noise_features(observed, local, sigmas)
-    return _example(features, observed, clean, precisions[:, :1, None], precisions[:, 1:], scales)
+        model = estimated_model(shot.noisy)
+        forward = model.components.forward
+        if shot.sigma and rng.random() < 0.6:  # As when the user gives it.
+            model = model._replace(noises=[Noise(shot.sigma * np.linalg.norm(x)) for x in forward])
+        # The network must not learn to ignore the noise model, so a very wrong one is left out.
+        actual = mix(forward, shots.planes_of(shot.noise)).std(axis=(1, 2))
+        ratios = (model.sigmas + 0.2) / (actual + 0.2)
+        is_usable = len(forward) == shot.noisy.shape[2] and np.all((ratios > 0.5) & (ratios < 2))
+        is_wanted = is_plain in (None, all(noise.is_plain for noise in model.noises))
+        if is_usable and is_wanted and model.components.is_colour == colour:
+            break
+    yield example_of(shot.noisy, shot.clean, model, has_two_channels=colour and rng.random() < 0.03)
 
 
-def gap(photos, rng):
+def holes(photos, rng):
     photo = photos.photo(rng, SIDE, colour=False).mean(axis=2)
     clean = photo / np.float32(12 * rng.lognormal(0, 0.4))
     level = rng.uniform(0, 1.5) if rng.random() < 0.15 else 0
@@ -96,26 +104,24 @@ def gap(photos, rng):
     for _ in range(rng.integers(1, 20) if known.all() else rng.integers(2)):
         start, end = rng.integers(SIDE, size=(2, 2)).tolist()
         cv2.line(known, start, end, 0, int(rng.choice([1, 2, 3, 4, 6, 10, 18])))
-    known = known.astype(np.float32)
-    backdrop = gaps.Backdrop.of(gaps.cell_sums(observed * known), gaps.cell_sums(known))
-    features = gaps.fill(observed, known, backdrop.behind((0, 0), clean.shape))
+    known = known > 0
+    backdrop = Backdrop.of(*(block_sums(x, BACKDROP_BLOCK) for x in (observed * known, known)))
+    features = inpainting_features(observed, known, backdrop.behind((0, 0), clean.shape))
     wanted = np.where(known, observed, clean)[None]
-    return _example(features, observed, wanted, gaps.CERTAIN * known, np.zeros((1, 2)), np.ones(1))
+    yield _example(features, observed, wanted, CERTAIN * known[None], np.zeros((1, 2)), np.ones(1))
 
 
-def batches(make, rng, count=6, side=80, pool_size=200):
-    """Crops from a pool of examples, of which one is replaced for every third batch."""
-    pool = [make(rng) for _ in range(pool_size)]
+def batches(pool, rng, count=6, side=80):
+    """Random crops from arrays of examples."""
+    pool = Example(*pool)
     while True:
-        pool[rng.integers(len(pool))] = make(rng)
-        for _ in range(3):
-            crops = []
-            for index in rng.integers(len(pool), size=count):
-                cells, *planes = pool[index][:6]
-                y, x = rng.integers((SIDE - side) // 2 + 1, size=2)
-                cells = cells[:, y : y + side // 2, x : x + side // 2]
-                planes = [each[:, 2 * y : 2 * y + side, 2 * x : 2 * x + side] for each in planes]
-                crops.append([cells, *planes, *pool[index][6:]])
-            yield Example(
-                *(torch.from_numpy(np.float32(each)) for each in zip(*crops, strict=True))
-            )
+        crops = []
+        for n in rng.integers(len(pool.cells), size=count):
+            y, x = rng.integers((SIDE - side) // 2 + 1, size=2)
+            cells = pool.cells[n, :, y : y + side // 2, x : x + side // 2]
+            planes = [each[n, :, 2 * y : 2 * y + side, 2 * x : 2 * x + side] for each in pool[1:5]]
+            certainty = pool.certainty[n]
+            if certainty.shape[1:] == (SIDE, SIDE):
+                certainty = certainty[:, 2 * y : 2 * y + side, 2 * x : 2 * x + side]
+            crops.append([cells, *planes, certainty, *(each[n] for each in pool[6:])])
+        yield Example(*(torch.from_numpy(np.stack(x)).float() for x in zip(*crops, strict=True)))

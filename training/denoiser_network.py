@@ -1,15 +1,15 @@
-"""The denoiser's network and field in PyTorch: twins of network.py and potentials.py."""
+"""The denoiser's network and energy in PyTorch: twins of network.py, potentials.py and field.py."""
 
 import torch
 from torch.nn import functional
 
 from gridcrf._denoise.features import SATURATION, blended_channels
-from gridcrf._denoise.gaussian import STEPS
 from gridcrf._denoise.network import EMBEDDING_SCALE
 from gridcrf._denoise.potentials import CENTRE_SCALE, STRONGEST_EDGE, output_channels
+from gridcrf.torch import gaussian_mean
 
 _EMBEDDING = 32
-_DIRECTIONS = (0, 1), (1, 0)
+OFFSETS = (0, 1), (1, 0)
 
 
 def initial_parameters(example, widths):
@@ -76,8 +76,11 @@ def network(parameters, cells, conditions):
     return convolved("exit", fine.relu()).permute(0, 3, 1, 2)
 
 
-def posterior(outputs, example, has_edges=True):
-    """The mean and variance of the correction to the first estimate, over the local deviation."""
+def posterior(outputs, example, offsets=OFFSETS, tol=0.02):
+    """The mean and variance of the correction to the first estimate, over the local deviation.
+
+    Other `offsets` are for experiments. An edge of two steps is gated by the two that it spans.
+    """
     count = example.estimate.shape[1]
     centre, blends, gates, root, gain, spread = (
         outputs[:, part] for part in output_channels(count)
@@ -92,22 +95,29 @@ def posterior(outputs, example, has_edges=True):
         functional.interpolate(each, scale_factor=2)
         for each in (torch.exp(1 + 1.2 * torch.tanh(root / 2.4)), gain, spread.clip(-8, 8).exp())
     )
-    diagonal = root**2 + example.certainty
-    target = root**2 * centre + example.certainty * example.observed
-    mean, edges = target / diagonal, []
-    for d, step in enumerate(_DIRECTIONS if has_edges else ()):
-        back = [-length for length in step]
-        slope = (_at(example.estimate, step) - example.estimate) / example.deviation
-        prior = STRONGEST_EDGE * gates[:, d : d + 1].sigmoid() * gain * root * _at(root, step)
+    precision = root**2 + example.certainty
+    mean = (root**2 * centre + example.certainty * example.observed) / precision
+    if not offsets:
+        return mean, spread / precision.detach()
+
+    gates, weights, differences, diagonal = gates.sigmoid(), [], [], precision.detach()
+    for step in offsets:
+        d, is_long = int(step[0] > 0), max(step) > 1
+        gate = gates[:, d, None] * (_at(gates[:, d, None], OFFSETS[d]) if is_long else 1)
+        learned = STRONGEST_EDGE * gate * gain * root * _at(root, step)
         noise = example.couplings[:, :, d, None, None] * _at(torch.ones_like(root), step)
-        pull = prior * slope / (1 + slope.abs() / SATURATION)
-        pull = pull - noise * (_at(example.observed, step) - example.observed)
-        weight = prior + noise
-        edges += [(weight, step), (_at(weight, back), back)]
-        diagonal, target = diagonal + weight + edges[-1][0], target + pull - _at(pull, back)
-    for _ in range(STEPS * has_edges):
-        mean = (target + sum(weight * _at(mean, step) for weight, step in edges)) / diagonal
-    return mean, spread / diagonal.detach()
+        noise = noise * (not is_long)
+        slope = (_at(example.estimate, step) - example.estimate) / example.deviation
+        pull = noise * (_at(example.observed, step) - example.observed)
+        pull = pull - learned * (slope / (1 + slope.abs() / SATURATION))
+        weights.append(learned + noise)
+        differences.append(pull / (weights[-1] + 1e-6))
+        diagonal = diagonal + weights[-1].detach() + _at(weights[-1].detach(), [-n for n in step])
+    # Each component has its own weights, so it is a field of its own in the batch.
+    weights, differences = (torch.stack(each, 2).flatten(0, 1) for each in (weights, differences))
+    fields = mean.flatten(0, 1)[:, None], precision.flatten(0, 1)[:, None], weights
+    solved = gaussian_mean(*fields, offsets, differences[:, :, None], tol=tol)
+    return solved.view_as(mean), spread / diagonal
 
 
 def _at(planes, step):

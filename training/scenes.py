@@ -10,6 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+_KINDS = "noisy", "mean"
+
 
 def log_uniform(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
@@ -29,8 +31,16 @@ def swell(rng, size, waves=4):
     return resized(rng.standard_normal((waves, waves), np.float32), (size, size), cv2.INTER_CUBIC)
 
 
+def sidd_files(data, *, held_out):
+    """The noisy crops of SIDD, named photo_crop. Every fifth photo is held out of training."""
+    files = sorted(data.glob("real_noise/sidd/noisy/*.png"))
+    photos = [int(file.stem.split("_")[0]) for file in files]
+    left_out = sorted(set(photos))[2::5]
+    return [f for f, photo in zip(files, photos, strict=True) if (photo in left_out) == held_out]
+
+
 class Scenes:
-    """From bsds_train, train400 and Kodak 13-24. Reducing them hides their own grain and blocks."""
+    """From bsds_train, train400 and Kodak 13-24, reduced to hide their own grain and blocks."""
 
     def __init__(self, data: Path):
         def read(files, zoom):
@@ -41,19 +51,32 @@ class Scenes:
         self.colour = read(data.glob("bsds_train/*.jpg"), 0.5) + 2 * read(kodak, 0.7)
         self.grey = read(data.glob("train400/*.png"), 1)
         self.grainy = read(kodak, 1)
+        self.real_pairs = [
+            np.dstack(
+                [cv2.imread(str(file.parents[1] / kind / file.name))[..., ::-1] for kind in _KINDS]
+            )
+            for file in sidd_files(data, held_out=False)
+        ]
+
+    def real_pair(self, rng, size):
+        """A crop of a noisy phone photo, with its truth as three more channels."""
+        return np.float32(_crop(self.real_pairs[rng.integers(len(self.real_pairs))], size, rng))
 
     def photo(self, rng, size, *, colour, soft=0.3, grainy=0.0):
         """A share `soft` of them is enlarged, as a camera's own pixels are softer than these."""
         sources = self.colour if colour or rng.random() < 0.3 else self.grey
         sources = self.grainy if rng.random() < grainy else sources
         image = sources[rng.integers(len(sources))]
-        zoom = log_uniform(rng, 1.1, 4) if rng.random() < soft else 1
+        zoom = log_uniform(rng, 1.1, 6) if rng.random() < soft else 1
         image = _crop(image, int(np.ceil(size / zoom)), rng)
         if zoom > 1:
             image = resized(image, (size, size), cv2.INTER_LANCZOS4)
         for chance, addition in (0.1, _with_stripes), (0.15, _with_signs), (0.04, _with_stars):
             if rng.random() < chance:
                 image = addition(image, rng)
+        if rng.random() < 0.12:  # Blown highlights.
+            image = image * (255 / (np.quantile(image, rng.uniform(0.55, 0.97)) + 20) + 0.15)
+        image = np.float32(image)
         return _recoloured(image, rng) if rng.random() < 0.5 else image.clip(0, 255)
 
     def texture(self, rng, size):
@@ -202,6 +225,15 @@ def _with_stars(image, rng):
     count, width = rng.integers(10, 150), rng.uniform(0.6, 1.5)
     points[*rng.integers(len(image), size=(2, count)), 0] = rng.exponential(400 * width**2, count)
     return image * rng.uniform(0.1, 0.7) + blur(points, width)
+
+
+def with_lamps(image, rng):
+    """A few lamps, stars or radar targets, which are far brighter than white."""
+    lamps, size = np.zeros((*image.shape[:2], 1), np.float32), len(image)
+    brightness, radius = 255 * log_uniform(rng, 4, 1000), log_uniform(rng, 1, 25)
+    for centre in rng.integers(size, size=(rng.integers(1, 6), 2)).tolist():
+        cv2.circle(lamps, centre, int(radius * rng.uniform(0.6, 1.4)), rng.uniform(0.5, 1), -1)
+    return image + brightness * blur(lamps, log_uniform(rng, 0.2, 2))
 
 
 def _cells(rng, size):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import i0e, i1e, ndtr
 
 import scenes
 from camera import Camera
@@ -30,7 +30,7 @@ class Shot(NamedTuple):
 
 
 def drift(rng, size, chance):
-    """A factor on the noise's level, which rises to the corners, to one side, or anywhere."""
+    """A factor on the noise. It rises to the corners or one side, anywhere, or in steps."""
     if rng.random() > chance:
         return np.ones((size, size, 1), np.float32)
     rows, columns = np.indices((size, size, 1), np.float32)[:2] / size - 0.5
@@ -39,18 +39,22 @@ def drift(rng, size, chance):
         (rows - rng.normal(0, 0.1)) ** 2 + (columns - rng.normal(0, 0.1)) ** 2,
         rows * np.cos(angle) + columns * np.sin(angle),
         swell(rng, size, rng.integers(2, 5)),
-    ][rng.choice(3, p=[0.3, 0.45, 0.25])]
-    factor = 1 + (log_uniform(rng, 1.4, 12) - 1) * (shape - shape.min()) / np.ptp(shape)
+        resized(rng.random(rng.integers(2, 4, 2), np.float32), (size, size), cv2.INTER_NEAREST),
+    ][rng.choice(4, p=[0.25, 0.45, 0.18, 0.12])]
+    if rng.random() < 0.4:
+        shape = np.float32(shape >= np.quantile(shape, rng.uniform(0.2, 0.85)))
+    shape = (shape - shape.min()) / (np.ptp(shape) + 1e-9)
+    factor = 1 + (log_uniform(rng, 1.4, 10) - 1) * shape
     return np.float32(factor / factor.mean())
 
 
 def _sigma(rng):
     """Mostly from 8 to 60, with enough of the rest that nothing is a surprise."""
-    return rng.lognormal(np.log(22), 0.5) if rng.random() < 0.75 else log_uniform(rng, 0.7, 100)
+    return rng.lognormal(np.log(22), 0.6) if rng.random() < 0.75 else log_uniform(rng, 0.7, 100)
 
 
 def white(scene, rng):
-    deviation = _sigma(rng) * drift(rng, len(scene), 0.22)
+    deviation = _sigma(rng) * drift(rng, len(scene), 0.3)
     if rng.random() < 0.15:
         deviation = deviation * np.float32(rng.lognormal(0, 0.35, scene.shape[2]))
     return Source(
@@ -60,14 +64,19 @@ def white(scene, rng):
 
 def photons(scene, rng):
     """A camera chip or a photomultiplier, whose pulses vary and may trail along the scan line."""
-    peak = log_uniform(rng, 4, 400) if rng.random() < 0.8 else log_uniform(rng, 0.15, 5000)
+    peak = log_uniform(rng, *[(4, 400), (0.07, 4), (400, 5000)][rng.choice(3, p=[0.74, 0.2, 0.06])])
     headroom = 1 + 3 / peak**0.5 + 3 / peak if peak < 10 or rng.random() < 0.5 else 1
     scene, gain = scene / headroom, 255 / headroom / peak * drift(rng, len(scene), 0.1) ** 2
     read = log_uniform(rng, 0.05, 3) * min(peak / 10, 1) * (rng.random() < 0.55)
-    pulses = rng.uniform(1, 8) * (rng.random() < 0.3)
+    pulses = log_uniform(rng, 0.6, 8) * (rng.random() < 0.45)
     trail = rng.uniform(0.05, 0.45) * (rng.random() < 0.25)
     taps = np.float32([[trail, 1, trail * rng.choice([0, 1])]])
     taps = taps / taps.sum() if rng.random() < 0.8 else taps.T / taps.sum()
+    if peak < 4 and rng.random() < 0.5:  # A photon counter.
+        read, pulses, taps = 0, 0, np.ones((1, 1), np.float32)
+    elif rng.random() < 0.12:  # An intensifier or a scintillator spreads each photon.
+        taps = cv2.getGaussianKernel(7, rng.uniform(0.45, 1.3), cv2.CV_32F)
+        taps = taps @ taps.T
 
     def scanned(image):
         return cv2.filter2D(np.float32(image), -1, taps).reshape(image.shape)
@@ -78,6 +87,27 @@ def photons(scene, rng):
         return scanned(gain * (counts + read * rng.standard_normal(scene.shape, np.float32)))
 
     return Source(expose, scanned(scene))
+
+
+def speckle(scene, rng):
+    """Radar, ultrasound or a path tracer: the noise is in proportion to the brightness."""
+    looks = log_uniform(rng, 1.5, 100)
+    scene = scene * (scene / 255).clip(0, 1) ** rng.uniform(0, 2) / 2
+    shape = (*scene.shape[:2], rng.choice([1, scene.shape[2]]))
+    return Source(lambda: scene * rng.standard_gamma(looks, shape, np.float32) / looks, scene)
+
+
+def magnitude(scene, rng):
+    """MRI: the magnitude of a complex number with Gaussian noise, of a body in air."""
+    sigma = log_uniform(rng, 3, 30)
+    scene = 0.8 * scene * blur(np.float32(swell(rng, len(scene)) > rng.uniform(-1, 0.3)), 0.8)
+
+    def expose():
+        real, imaginary = sigma * rng.standard_normal((2, *scene.shape), np.float32)
+        return np.hypot(scene + real, imaginary)
+
+    x = (scene / sigma) ** 2 / 4
+    return Source(expose, sigma * (np.pi / 2) ** 0.5 * ((1 + 2 * x) * i0e(x) + 2 * x * i1e(x)))
 
 
 def grain(scene, rng):
@@ -136,6 +166,19 @@ def camera(scene, rng):
     return Source(lambda: developed(device.shoot(rng)), developed(mean))
 
 
+def phone(photos, rng, size):
+    """A real photo from SIDD. Its noise may be weakened, and it may be reduced or compressed."""
+    zoom = rng.uniform(0.8, 1) if rng.random() < 0.1 and size <= 204 else 1
+    pair = np.split(photos.real_pair(rng, int(size / zoom)), 2, axis=2)
+    noisy, clean = (resized(each, (size, size), cv2.INTER_AREA) for each in pair)
+    if rng.random() < 0.3:
+        noisy = clean + log_uniform(rng, 0.2, 1) * (noisy - clean)
+    noisy = np.rint(noisy)
+    if rng.random() < 0.2:
+        noisy = _as_jpeg(noisy, int(rng.integers(75, 97)), 0x221111)
+    return Shot(noisy, clean, noisy - clean, None)
+
+
 def spotless(scene, _):
     return Source(lambda: scene, scene)
 
@@ -146,11 +189,18 @@ def shoot(instrument, scenery, rng, size, *, colour):
     if rng.random() < (0.22 if instrument in (camera, grain) else 0.1):
         zoom = rng.choice([rng.uniform(0.5, 0.9), rng.uniform(1.1, 3), 2])
     scene = scenery(2 * int(np.ceil(size / zoom / 2)) if zoom != 1 else size)
+    if rng.random() < {speckle: 0.5, photons: 0.04, white: 0.03, spotless: 0.02}.get(instrument, 0):
+        scene = scenes.with_lamps(scene, rng)
     source = instrument(scene if colour else scene.mean(axis=2, keepdims=True), rng)
     quality = None
     if rng.random() < {camera: 0.65, grain: 0.35, spotless: 0.4}.get(instrument, 0.12):
         quality = int(rng.choice([rng.integers(50, 90), 75, rng.integers(88, 99)]))
+    # A photo is often saved twice: by the camera, and after it has been cropped.
+    first_quality = int(rng.integers(88, 99)) if quality and rng.random() < 0.3 else None
+    shift = rng.integers(16, size=2)
     is_bytes = quality or instrument is camera or rng.random() < 0.5
+    is_bytes, quality = (is_bytes, quality) if scene.max() < 500 else (False, None)
+    first_quality = first_quality if quality else None
     method = rng.choice([cv2.INTER_CUBIC, cv2.INTER_LINEAR, cv2.INTER_LANCZOS4])
     method = cv2.INTER_AREA if zoom < 1 else method
     sampling = rng.choice([0x221111, 0x221111, 0x211111, 0x111111])  # 4:2:0, 4:2:2, 4:4:4
@@ -159,6 +209,9 @@ def shoot(instrument, scenery, rng, size, *, colour):
         picture = picture.clip(0, 255) if is_bytes else picture
         picture = resized(picture, (size, size), method)
         picture = np.rint(picture.clip(0, 255)) if is_bytes else picture
+        if first_quality:
+            picture = np.pad(picture, [(shift[0], 0), (shift[1], 0), (0, 0)], "symmetric")
+            picture = _as_jpeg(picture, first_quality, 0x211111)[shift[0] :, shift[1] :]
         return _as_jpeg(picture, quality, sampling) if quality else picture
 
     draws = source.expose(), source.expose()
@@ -203,10 +256,13 @@ def _as_jpeg(picture, quality, sampling):
 def random_shot(photos, rng, size, shares, *, colour):
     """`shares` gives the chance of each instrument."""
     instrument = rng.choice(list(shares), p=list(shares.values()))
+    if instrument is phone:
+        return phone(photos, rng, size)
     soft, grainy = {
         camera: (0.8, 0),
         white: (0.2, 0.2 if colour else 0.08),
         photons: (0.4, 0.04),
+        spotless: (0.08 if colour else 0.3, 0.1),
     }.get(instrument, (0.45, 0))
     specimens = 0 if colour else {photons: 0.7, camera: 0}.get(instrument, 0.05)
     textures, drawings = (0.25, 0.25) if instrument is spotless else (0.04, 0.03)
@@ -230,3 +286,7 @@ def _with_dead_margin(shot, rng):
     is_dead, value = reach[rng.integers(3)] > rng.uniform(0.2, 0.48), rng.choice([0, 255])
     noisy, clean = (np.where(is_dead, np.float32(value), x) for x in (shot.noisy, shot.clean))
     return Shot(noisy, clean, shot.noise * ~is_dead, shot.sigma)
+
+
+def planes_of(image):
+    return np.ascontiguousarray(np.moveaxis(image, 2, 0), np.float32)

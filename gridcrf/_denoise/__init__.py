@@ -1,5 +1,5 @@
-"""Denoising: a likelihood for the damage and a field for the image, solved in tiles."""
+"""Denoising and inpainting. `field.py` has the energy, and `plan.py` what all tiles share."""
 
-from gridcrf._denoise.api import MAX_PIXELS, Restoration, denoise, restore
+from gridcrf._denoise.api import MAX_PIXELS, Restoration, denoise, merge_burst, restore
 
-__all__ = ["MAX_PIXELS", "Restoration", "denoise", "restore"]
+__all__ = ["MAX_PIXELS", "Restoration", "denoise", "merge_burst", "restore"]

@@ -6,19 +6,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gridcrf._checks import checked_image, checked_integer, checked_number, real_array
+from gridcrf._checks import (
+    ArgumentError,
+    checked_image,
+    checked_integer,
+    checked_number,
+    checked_spacing,
+    real_array,
+)
 from gridcrf._denoise.classic import ClassicField
+from gridcrf._denoise.field import LearnedField
 from gridcrf._denoise.inference import Inference
-from gridcrf._denoise.learned import LearnedField
+from gridcrf._denoise.noise.kinds import NOISES
 from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Options
-from gridcrf._regions import Spacing
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import checked_solver
 
 _MAX_CHANNELS = 512
 _MAX_STRENGTH = 100
-_NOISES = ("auto", "gaussian", "poisson", "correlated", "impulse", "binary")
 _MODELS = ("learned", "classic")
 
 
@@ -30,21 +36,42 @@ def checked_options(
     strength: float = 1.0,
     seed: int = 0,
     colour_strength: float | None = None,
+    colour: bool | None = None,
+    frames: bool = False,
+    uncertainty: bool = False,
 ) -> Options:
     inference = Inference(
-        checked_solver("mean-field" if solver is None else solver), checked_integer("seed", seed)
+        None if solver is None else checked_solver(solver),
+        checked_integer("seed", seed),
+        uncertainty=bool(uncertainty),
     )
     is_classic = _checked_choice("model", model, _MODELS) == "classic"
     strength = checked_number("strength", strength, low=0, high=_MAX_STRENGTH)
     if colour_strength is None:
         colour_strength = strength
     return Options(
-        _checked_choice("noise", noise, _NOISES),
+        _checked_choice("noise", noise, NOISES),
         None if sigma is None else checked_number("sigma", sigma, low=0),
         strength,
         checked_number("colour_strength", colour_strength, low=0, high=_MAX_STRENGTH),
-        ClassicField(inference) if is_classic else LearnedField(inference),
+        None if colour is None else _checked_flag("colour", colour),
+        _checked_flag("frames", frames),
+        ClassicField if is_classic else LearnedField,
+        inference,
     )
+
+
+def checked_axes(spacing: ArrayLike | None, options: Options) -> tuple[int, int]:
+    """How many axes the image has before its channels, and across which one its slices lie.
+
+    That is the coarsest, so that the pixels of a slice are as square as can be.
+    """
+    if options.frames and spacing is not None:
+        raise ArgumentError(
+            "frames", "must be pictures, but spacing was given: denoise each volume by itself"
+        )
+    lengths = checked_spacing(spacing)
+    return 3 if options.frames else len(lengths), int(np.argmax(lengths))
 
 
 def checked_pixels(image: ArrayLike, mask: ArrayLike | None, n_axes: int = 2) -> Pixels:
@@ -58,26 +85,22 @@ def checked_pixels(image: ArrayLike, mask: ArrayLike | None, n_axes: int = 2) ->
 
     channels_last = stacked(array)
     if channels_last.shape[3] > _MAX_CHANNELS:
-        raise ValueError(
-            f"image must have at most {_MAX_CHANNELS} channels, got shape {array.shape}: channels "
-            "come last, and a volume needs its spacing"
+        raise ArgumentError(
+            "image",
+            f"must have at most {_MAX_CHANNELS} channels, got shape {array.shape}: channels come "
+            "last, a volume needs its spacing, and a film needs frames=True",
         )
     missing = np.zeros((1, 1, 1, 1), bool)
     if mask is not None:
         given = real_array("mask", mask)
         if given.shape not in (array.shape, sides):
-            raise ValueError(f"mask must have the image's shape {sides}, got {given.shape}")
+            raise ArgumentError("mask", f"must have the image's shape {sides}, got {given.shape}")
         if given.dtype.kind == "f" and not np.all((given == 0) | (given >= 1)):
-            raise ValueError("mask must be True or False at each pixel, got fractions or NaN")
+            raise ArgumentError("mask", "must be True or False at each pixel, got fractions or NaN")
         missing = stacked(given.astype(bool, copy=False))
     if isinstance(image, np.ma.MaskedArray):
         missing = missing | stacked(np.ma.getmaskarray(image))
     return Pixels(channels_last, np.broadcast_to(missing, channels_last.shape))
-
-
-def slice_axis(spacing: Spacing) -> int:
-    """Slices are taken across the coarsest axis, so that their pixels are as square as can be."""
-    return int(np.argmax(spacing))
 
 
 def warn_if_channels_first(shape: tuple[int, ...], n_axes: int) -> None:
@@ -92,5 +115,11 @@ def warn_if_channels_first(shape: tuple[int, ...], n_axes: int) -> None:
 
 def _checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+        raise ArgumentError(name, f"must be one of {', '.join(choices)}, got {value!r}")
     return value
+
+
+def _checked_flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {type(value).__name__}")
+    return bool(value)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridcrf._checks import checked_number
+from gridcrf._checks import ArgumentError, checked_number
 from gridcrf._denoise.api import Restoration
 from gridcrf._denoise.arguments import checked_options, checked_pixels
 from gridcrf._denoise.findings import Findings
 from gridcrf._denoise.plan import plan_for
 from gridcrf._denoise.tiling import denoise_in_tiles
 from gridcrf._engine.threads import parallel_map
-from gridcrf._regions import Region, grown, whole, within
+from gridcrf._image.tiling import Tile
+from gridcrf._regions import Region, whole
 
 
 def denoise_crops(
@@ -33,7 +34,7 @@ def denoise_crops(
     windows : list of (rows, columns), as slices
     factors : list of float
         Each multiplies both strengths.
-    mask, sigma, noise, solver, model, strength, seed, colour_strength
+    mask, sigma, noise, solver, model, strength, seed, colour_strength, colour
         As for `denoise`.
 
     Returns
@@ -45,20 +46,22 @@ def denoise_crops(
     factors = [checked_number("a factor", factor, low=0) for factor in factors]
     windows = [_checked_window(window, pixels.image.shape[1:3]) for window in windows]
     plan = plan_for(pixels, options)
-    found = Findings.of(plan)._asdict()
+    findings = Findings.of(plan)._asdict()
 
     def row(window: Region) -> list[Restoration]:
-        window = (slice(0, 1), *window)
-        outer = grown(window, plan.halo, whole(pixels.image.shape[:3]))
-        origin, crops = tuple(span.start for span in outer), []
+        halo = plan.halo[1] * plan.mosaic.period
+        tile = Tile.around((slice(0, 1), *window), halo, whole(pixels.image.shape[:3]))
+        origin, crops = tuple(span.start for span in tile.window), []
         for factor in factors:
             scaled = options._replace(
                 strength=factor * options.strength, colour_strength=factor * options.colour_strength
             )
-            result, _ = denoise_in_tiles(replace(plan, options=scaled), pixels.part(outer), origin)
-            crop = result[within(outer, window)][0]
+            found = denoise_in_tiles(
+                replace(plan, options=scaled), pixels.part(tile.window), origin
+            )
+            crop = found.image[tile.kept][0]
             crop = crop if np.ndim(image) > 2 else crop[..., 0]
-            crops.append(Restoration(image=crop, std=None, **found))
+            crops.append(Restoration(image=crop, std=None, **findings))
         return crops
 
     return parallel_map(row, windows)
@@ -69,4 +72,6 @@ def _checked_window(window: Region, shape: tuple[int, ...]) -> Region:
         spans = [range(length)[span] for length, span in zip(shape, window, strict=True)]
         if all(span and span.step == 1 for span in spans):
             return tuple(slice(span.start, span.stop) for span in spans)
-    raise ValueError(f"a window must be two slices that hold some of {shape} pixels, got {window}")
+    raise ArgumentError(
+        "windows", f"must each be two slices that hold some of {shape} pixels, got {window}"
+    )

@@ -1,6 +1,5 @@
 """What the network is shown. Each plane is in units of the local noise, and blind to offsets."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,9 @@ from gridcrf._denoise.filters import (
     halved,
     similar_pixels,
 )
-from gridcrf._denoise.noise.blocks import frequencies
-from gridcrf._denoise.noise.model import LocalNoise, hats
+from gridcrf._denoise.noise.model import Noisy
+from gridcrf._denoise.noise.spectra import frequencies
+from gridcrf._denoise.noise.tones import hat_weights
 from gridcrf._engine.jit import inline, kernel
 from gridcrf._engine.simd import LANES
 
@@ -24,7 +24,7 @@ _PATCH_TOLERANCE = 1.2
 _BLOTCHES = 1.5  # Colour noise goes on rising below the lowest frequency of a spectrum.
 _RING = np.digitize(frequencies(BLOCK), [0.1, 0.2, 0.35, 0.55, 0.8])
 _ROW, _COLUMN = np.indices((BLOCK, BLOCK))
-_BANDS = np.stack([*np.equal.outer(range(6), _RING), _ROW > 2 * _COLUMN, _COLUMN > 2 * _ROW])
+BANDS = np.stack([*np.equal.outer(range(6), _RING), _ROW > 2 * _COLUMN, _COLUMN > 2 * _ROW])
 
 
 class Features(NamedTuple):
@@ -36,20 +36,17 @@ class Features(NamedTuple):
     conditions: Plane  # What holds for the whole image: the shape of each spectrum.
 
 
-def noise_features(noisy: Plane, noises: Sequence[LocalNoise], sigmas: Plane) -> Features:
-    """`noisy` is (J, H, W), with each component in units of its one of `sigmas`."""
-    deviation = np.stack([noise.deviation for noise in noises])
-    estimate = np.stack(
-        [
-            first_estimate(x, noise.deviation**2, noise.spectrum, is_colour=j > 0)
-            for j, (x, noise) in enumerate(zip(noisy, noises, strict=True))
-        ]
-    )
-    non_local = similar_pixels(noisy[0], estimate[0], _PATCH_TOLERANCE * deviation[0])
-    cells = _cells(estimate, deviation, noisy - estimate, 4 * (non_local - estimate[0]))
-    cells[1:-1, 1:-1, -1] = 2 * np.clip(noises[0].skew, -2, 2)
-    bands = [[n.spectrum[band].mean() for band in _BANDS] for n in noises]
-    levels = np.clip(sigmas[1:] / sigmas[0], 0.03, 10)
+def noise_features(noisy: Noisy) -> Features:
+    """For planes of shape (J, H, W)."""
+    planes, deviation = noisy.planes, doubled(noisy.deviation)
+    estimate = np.empty_like(planes)
+    for j, spectrum in enumerate(noisy.spectra):
+        estimate[j] = first_estimate(planes[j], deviation[j] ** 2, spectrum, is_colour=j > 0)
+    non_local = similar_pixels(planes[0], estimate[0], _PATCH_TOLERANCE * deviation[0])
+    cells = cell_features(estimate, deviation, planes - estimate, 4 * (non_local - estimate[0]))
+    cells[1:-1, 1:-1, -1] = 2 * np.clip(noisy.skew, -2, 2)
+    bands = [[spectrum[band].mean() for band in BANDS] for spectrum in noisy.spectra]
+    levels = np.clip(noisy.sigmas[1:] / noisy.sigmas[0], 0.03, 10)
     conditions = np.concatenate([np.log(np.ravel(bands) + 0.02) / 2, np.log(levels)])
     return Features(estimate, deviation, cells, conditions.astype(np.float32))
 
@@ -61,28 +58,24 @@ def first_estimate(
     estimate = dct_shrinkage(noisy, variance, spectrum, stride=4 if is_colour else 2)
     if not halvings:
         return estimate
-    lower = hats(np.arange(BLOCK) / (2 * BLOCK - 2), BLOCK)
+    lower = hat_weights(np.arange(BLOCK) / (2 * BLOCK - 2), BLOCK)
     caution = _BLOTCHES if is_colour else 1
     spectrum = (caution / 4 * np.exp(lower @ np.log(spectrum) @ lower.T)).astype(np.float32)
     coarse = first_estimate(halved(noisy), halved(variance), spectrum, halvings=halvings - 1)
     return np.asarray(estimate + box_mean(doubled(box_mean(coarse - halved(estimate), 1)), 1))
 
 
-def gap_features(filled: Plane, smooth: Plane, known: Plane) -> Features:
-    """For missing pixels, from a sharp fill and a smooth one, in units of the image's contrast."""
-    unit = np.ones_like(filled[None])
-    cells = _cells(filled[None], unit, 1 - known[None], filled - smooth)
-    return Features(filled[None], unit, cells, np.zeros(len(_BANDS), np.float32))
-
-
 def blended_channels(components: int) -> list[tuple[int, int]]:
-    """Where `cells` has the two planes that the network may add to each component, in a measure of
-    its choice: what the estimate left out, and the hint or else the first component's detail."""
+    """For each component, where `cells` has two planes that the network may blend into it.
+
+    One is what the first estimate removed. The other is the hint, or for a colour the detail of
+    the luminance.
+    """
     return [(9 * j + 4, 0 if j else 9 * components) for j in range(components)]
 
 
-def _cells(estimate: Plane, deviation: Plane, removed: Plane, hint: Plane) -> Plane:
-    """Of each component: the estimate's detail at two scales, and what the estimate left out."""
+def cell_features(estimate: Plane, deviation: Plane, removed: Plane, hint: Plane) -> Plane:
+    """The estimate's detail at two scales, what it `removed`, and one more plane as a `hint`."""
     count, height, width = estimate.shape
     channels = -(-(9 * count + 5) // LANES) * LANES
     cells = np.zeros((height // 2 + 2, width // 2 + 2, channels), np.float32)

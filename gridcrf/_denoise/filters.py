@@ -144,7 +144,7 @@ def _in_bands(
     def run(blocks: tuple[int, int]) -> None:  # Whole blocks, so that strides keep their phase.
         top, bottom = BLOCK * blocks[0], min(BLOCK * blocks[1], height)
         band = function(*(image[top : bottom + 2 * margin] for image in padded), *settings)
-        result[top:bottom] = band[margin:-margin, margin : margin + width]
+        result[top:bottom] = band[margin : len(band) - margin, margin : margin + width]
 
     parallel_map(run, bands(-(-height // BLOCK), shortest=2048 // width + 1))
     return result

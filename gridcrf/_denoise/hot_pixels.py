@@ -1,73 +1,115 @@
-"""Pixels that stand far above the noise, and are sharper than a lens could draw a star."""
+"""Rare, bright outliers, which must be told from noise, from glints and from stars.
+
+Only local peaks are examined, which keeps this cheap. A lens spreads a point of light, so a peak
+whose neighbours are lit too is explained by the scene, and stays.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
-from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.impulses import Flags
-from gridcrf._denoise.noise.model import CURVE_KNOTS, LocalNoise, NoiseModel
+from gridcrf._denoise.filters import Plane, doubled
+from gridcrf._denoise.noise.model import LocalNoise, NoiseModel
+from gridcrf._denoise.outliers import (
+    RAREST,
+    Outliers,
+    median_and_spread,
+    normal_density,
+    student_density,
+)
+from gridcrf._image.planes import Mask
 
 MANY_HOT = 2e-4  # Of the pixels. Noise and glints alone give fewer.
-_DISTANCE = np.abs(np.mgrid[-2:3, -2:3])
-_INNER, _OUTER = (_DISTANCE.max(axis=0) == ring for ring in (1, 2))
-_BESIDE = _DISTANCE.sum(axis=0) == 1
-_HEIGHT = 4.7  # In deviations. Gaussian noise gets there once in 100,000 pixels, which is harmless.
-_FAINTEST = 0.25  # Of the picture's usual range. Fainter specks are as likely to be glints.
-_TAIL = 14.0  # Few photons make a long tail: so much more for each unit of the noise's skew.
+_STEPS = np.abs(np.mgrid[-2:3, -2:3])
+_BESIDE = _STEPS.sum(axis=0) == 1
+_INNER = _STEPS.max(axis=0) == 1
+_OUTER = (_STEPS.max(axis=0) == 2) & (_STEPS.min(axis=0) != 1)
+_TAILS = 5  # Lone peaks are rarer in a scene than other misfits are.
+_LEAST_DETAIL = 0.1  # Of the contrast. Specks not many times as high are as likely to be glints.
+_ROUNDS = 6
 
 
-def mend_hot_pixels(
-    planes: Plane, model: NoiseModel, noises: list[LocalNoise], share: float
-) -> tuple[Flags, int]:
-    """Give each of them in (C, H, W) `planes` its neighbours' value. Return where, and how many.
+class Peaks(NamedTuple):
+    """The pixels of (C, Z, H, W) planes that stand above their four neighbours."""
 
-    In a colour photo they may be 3x3 spots of one colour, which demosaicing made of a photosite.
-    Where a large `share` of the image's pixels is known to be hot, less evidence will do.
+    places: NDArray[np.intp]  # (4, N)
+    values: Plane
+    expected: Plane  # From the neighbours.
+    intact: Plane  # The density of each value, if it belongs to the scene.
+    is_calm: Mask  # Whether there is little detail around it.
+    is_spot: Mask  # Whether it is the middle of a 3x3 spot of one colour.
+
+    @classmethod
+    def of(cls, planes: Plane, model: NoiseModel, local: LocalNoise, contrasts: Plane) -> "Peaks":
+        deviations = model.channel_deviations(local)
+        padded = np.pad(planes, ((0, 0), (0, 0), (2, 2), (2, 2)), "reflect")
+        highest = np.maximum(padded[..., 2:-2, 1:-3], padded[..., 2:-2, 3:-1])
+        np.maximum(highest, padded[..., 1:-3, 2:-2], out=highest)
+        np.maximum(highest, padded[..., 3:-1, 2:-2], out=highest)
+        highest += doubled(2 * deviations)
+        c, z, y, x = places = np.unravel_index(np.flatnonzero(planes > highest), planes.shape)
+        windows = sliding_window_view(padded, (5, 5), axis=(2, 3))
+        patches, values, noise = windows[places], planes[places], deviations[c, z, y // 2, x // 2]
+        skew = local.skew[:, z, y // 2, x // 2].max(axis=0).clip(0)
+
+        expected, spread = median_and_spread(patches[:, _INNER])
+        ground, far_spread = median_and_spread(patches[:, _OUTER])
+        beside = patches[:, _BESIDE] - ground[:, None]
+        halo = np.maximum(2 * (beside.mean(axis=1) - noise), beside.max(axis=1) - 2.5 * noise)
+        is_spot = np.zeros(len(c), bool)
+        if len(planes) == 3 and model.components.is_colour:
+            # Demosaicing spreads a hot photosite over 3x3 pixels, but only in its own colour.
+            around = windows[:, z, y, x]
+            heights = around[..., 2, 2] - median_and_spread(around[..., _OUTER])[0]
+            is_spot = np.count_nonzero(heights > 0.55 * (values - ground), axis=0) == 1
+            is_spot &= beside.min(axis=1) > 0.15 * (values - ground)
+        expected = np.where(is_spot, ground, expected)
+        detail = np.where(is_spot, far_spread - noise, np.maximum(spread - noise, halo)).clip(0)
+
+        height, least = values - expected, _LEAST_DETAIL * contrasts[c]
+        variance = 1.3 * noise * (noise + skew * height.clip(0))  # Few photons make a long tail.
+        intact = normal_density(height, variance + 1e-30)
+        intact += student_density(height, detail + least, _TAILS)
+        # A dot on a plain ground was drawn there, unless that ground is the zero of photon counts.
+        intact[((spread == 0) | (far_spread == 0)) & (skew < 0.2)] = np.inf
+        return cls(np.array(places), values, expected, intact, detail < noise + least, is_spot)
+
+    def are_hot(self, outliers: list[Outliers]) -> Mask:
+        """Given each channel's rates."""
+        found = np.zeros(len(self.values), bool)
+        for c, each in enumerate(outliers):
+            own = self.places[0] == c
+            found[own] = each.chance(self.values[own], self.intact[own]) > 0.5
+        return found
+
+    def mend(self, planes: Plane, chosen: Mask) -> Mask:
+        """Give the `chosen` peaks the value that their neighbours predict, and return where."""
+        changed = np.zeros(planes.shape, bool)
+        lone = tuple(self.places[:, chosen])
+        planes[lone], changed[lone] = self.expected[chosen], True
+        for n in np.flatnonzero(chosen & self.is_spot):
+            c, z, y, x = self.places[:, n]
+            spot = c, z, slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
+            planes[spot], changed[spot] = self.expected[n], True
+        return changed
+
+
+def estimate_hot_pixels(peaks: Peaks, ends: Plane, contrasts: Plane, size: int) -> list[Outliers]:
+    """For each channel, from the peaks among `size` values. The channels share their rates.
+
+    Glints lie in texture, so the rates rise only if the calm parts of the picture show many.
     """
-    deviations = model.channel_deviations(noises)
-    skew = np.max([noise.skew for noise in noises], axis=0)
-    padded = np.pad(planes, ((0, 0), (2, 2), (2, 2)), "reflect")
-    centre, (height, width) = padded[:, 2:-2, 2:-2], planes.shape[1:]
-    beside = np.maximum(padded[:, 2:-2, 1:-3], padded[:, 2:-2, 3:-1])
-    np.maximum(beside, padded[:, 1:-3, 2:-2], out=beside)
-    np.maximum(beside, padded[:, 3:-1, 2:-2], out=beside)
-    rise = (centre - beside).reshape(len(planes), height // 2, 2, width)
-    peaks = np.flatnonzero(rise > 2 * deviations.repeat(2, axis=2)[:, :, None])
-    c, y, x = np.unravel_index(peaks, planes.shape)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (5, 5), axis=(1, 2))
-    patches, noise = windows[c, y, x], deviations[c, y // 2, x // 2]
-    lopsided, tones = np.maximum(skew[y // 2, x // 2], 0), model.noises[0].tones
-    usual = np.ptp(np.interp(tones.usual, np.linspace(0, 1, CURVE_KNOTS), tones.knots))
-    least = np.maximum(
-        noise * (_HEIGHT + _TAIL * lopsided), _FAINTEST * usual / model.components.scales[c]
-    )
-
-    inner, outer = np.sort(patches[:, _INNER]), np.sort(patches[:, _OUTER])
-    near, far = inner[:, 3:5].mean(axis=1), outer[:, 7:9].mean(axis=1)
-    top = patches[:, 2, 2]
-    skirt = patches[:, _BESIDE].mean(axis=1) - far
-    are_many, unrest = share > MANY_HOT, inner[:, 6] - inner[:, 1] - 2 * noise
-    is_lone = top - near > np.maximum(least, (1.3 if are_many else 8) * unrest)
-    is_lone &= skirt < (0.25 if are_many else 0.08) * (top - far) + 1.5 * noise
-    # A dot on a plain ground was drawn there, unless the ground is the zero of photon counts.
-    is_plain = np.count_nonzero(outer == outer[:, 7:8], axis=1) >= 8
-    is_lone &= (lopsided > 0.2) | ~(is_plain | (inner[:, 0] == inner[:, 7]))
-    found = np.zeros(planes.shape, bool)
-    found[c[is_lone], y[is_lone], x[is_lone]] = True
-    planes[c[is_lone], y[is_lone], x[is_lone]] = near[is_lone]
-
-    # Glints lie in texture. Only hot pixels are as common where the picture is calm.
-    is_calm = outer[:, 14] - outer[:, 1] < 6 * noise
-    count = int(np.count_nonzero(is_lone & (is_calm | are_many)))
-    if len(planes) == 3 and model.components.is_colour:
-        is_spot = ~is_lone & (top - far > 1.5 * least) & (skirt > 0.15 * (top - far))
-        is_spot &= top - far > 3 * (outer[:, 14] - outer[:, 1])
-        for at in np.flatnonzero(is_spot):
-            around = windows[:, y[at], x[at]]
-            grounds = np.median(around[:, _OUTER], axis=1)
-            heights = around[:, 2, 2] - grounds
-            if np.count_nonzero(heights > 0.55 * heights[c[at]]) == 1:
-                lit = heights > 3 * deviations[:, y[at] // 2, x[at] // 2]
-                spot = lit, slice(max(y[at] - 1, 0), y[at] + 2), slice(max(x[at] - 1, 0), x[at] + 2)
-                found[spot], planes[spot] = True, grounds[lit, None, None]
-                count += 1
-    return found, count
+    at_top, end_rate, random_rate = peaks.values == ends[peaks.places[0], 1], 0.0, RAREST
+    for _ in range(_ROUNDS):
+        outliers = [
+            Outliers((low, high), (0.0, end_rate), random_rate, contrast, 20 * contrast)
+            for (low, high), contrast in zip(ends.tolist(), contrasts.tolist(), strict=True)
+        ]
+        found = peaks.are_hot(outliers)
+        if np.count_nonzero(found & peaks.is_calm) < max(MANY_HOT / 4 * size, 4):
+            break
+        end_rate = np.count_nonzero(found & at_top) / size
+        random_rate = max(np.count_nonzero(found & ~at_top) / size, RAREST)
+    return outliers

@@ -1,6 +1,5 @@
-"""Real-valued pixels on a discrete lattice: a label picks one of a few candidate values."""
+"""How the caller's choice of solver is run on each field of a tile."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,76 +7,67 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gridcrf._checks import ArgumentError
+from gridcrf._denoise.discrete import Candidates, diagonal_of
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.windows import label_moments, quadratic_costs
+from gridcrf._models.gaussian import GaussianCRF
 from gridcrf._models.grid import GridCRF
-from gridcrf._models.pairwise import TruncatedQuadratic
-from gridcrf.solvers import Gibbs, MeanField, SumProduct
+from gridcrf.solvers import TRWS, ConjugateGradients, Gibbs, GraphCut, MeanField
 from gridcrf.solvers._protocol import Solver
 from gridcrf.solvers._registry import SOLVERS
 from gridcrf.solvers._solve import Solution, solve
 
-
-class Window(NamedTuple):
-    """Label k stands for the value `middle + step * (k - size // 2)`."""
-
-    middle: Plane
-    step: Plane
-    size: int
-
-
-class Likelihood(NamedTuple):
-    """What the damaged image says of each pixel.
-
-    It is Gaussian, with no precision where a pixel is missing. Correlated noise has `couplings` on
-    the edges to the right and down. Impulses have `outliers`: costs that are not Gaussian.
-    """
-
-    observed: Plane
-    precision: Plane
-    couplings: tuple[float, float] = (0.0, 0.0)
-    outliers: Callable[[Plane, Plane], Plane] | None = None  # (values, their spacing) -> costs
-
-    def costs(self, window: Window, square: Plane, linear: Plane) -> Plane:
-        """(H, W, K) unary costs: `square * n**2 + linear * n` at n steps, plus the outliers'."""
-        middle, step, size = window
-        costs = quadratic_costs(square, linear, size)
-        if self.outliers:
-            for k in range(size):
-                costs[..., k] += self.outliers(middle + step * (k - size // 2), step)
-        return costs
+_CANDIDATE_SWEEPS = 8
 
 
 class Belief(NamedTuple):
     mean: Plane  # From a solver without marginals, the value of least energy.
-    variance: Plane
+    variance: Plane | None  # It may be left out unless `Inference.variance` asks for it.
 
 
 @dataclass(frozen=True)
 class Inference:
-    solver: Solver[Any]
-    seed: int
+    """With no `solver`, a Gaussian field gets conjugate gradients, and any other mean field."""
 
-    @functools.cached_property
-    def has_marginals(self) -> bool:
-        if isinstance(self.solver, MeanField | SumProduct):
-            return True
-        trial = GridCRF(np.zeros((2, 2, 3), np.float32), SQUARED_DISTANCE, np.ones((2, 2, 2), "f"))
-        return solve(trial, self.solver, max_iter=1).marginals is not None
+    solver: Solver[Any] | None = None
+    seed: int = 0
+    variance: bool = False  # Whether beliefs need one, if only a rough one.
+    uncertainty: bool = False  # Whether the caller asked for it, so that it must be the solver's.
+    tol: float = 0.03  # Of the first gradient. What is left is far below the noise that stays.
+    check: Callable[[int, int], object] | None = None  # It raises in order to cancel the work.
 
-    def solve(self, crf: GridCRF, init: NDArray[Any] | None, sweeps: int) -> Solution:
-        """Few sweeps keep each pixel's result local. Samplers and users' solvers set their own."""
-        is_limited = type(self.solver) in SOLVERS.values() and not isinstance(self.solver, Gibbs)
-        return solve(crf, self.solver, sweeps if is_limited else None, init=init, seed=self.seed)
-
-    def believe(self, crf: GridCRF, window: Window, init: NDArray[Any], sweeps: int) -> Belief:
-        solution = self.solve(crf, init, sweeps)
-        if solution.marginals is None:
-            mean, variance = solution.labels.astype(np.float32), np.zeros(crf.shape, np.float32)
+    def solve_gaussian(self, crf: GaussianCRF) -> Belief:
+        solver = self.solver or ConjugateGradients(multigrid=False)
+        if isinstance(solver, TRWS | GraphCut):  # They only choose among labels.
+            candidates = Candidates.of(crf)
+            labels = self.solve_grid(candidates.crf, candidates.middle, _CANDIDATE_SWEEPS).labels
+            mean, variance = candidates.values(labels), None
         else:
-            mean, variance = label_moments(np.ascontiguousarray(solution.marginals, np.float32))
-        middle, step, size = window
-        return Belief(middle + step * (mean - size // 2), step * step * variance)
+            tol = self.tol if isinstance(solver, ConjugateGradients) or self._is_sweeping else None
+            found = solve(crf, solver, tol=tol, seed=self.seed, progress=self.check)
+            mean, variance = found.labels if found.mean is None else found.mean, found.variance
+            if not isinstance(solver, ConjugateGradients):
+                self._require(variance)
+        if not (self.variance or self.uncertainty):
+            return Belief(mean, None)
+        return Belief(mean, 1 / diagonal_of(crf) if variance is None else variance)
 
+    def solve_grid(self, crf: GridCRF, init: NDArray[Any] | None, sweeps: int) -> Solution:
+        """Few sweeps keep each pixel's result local. Samplers and users' solvers set their own."""
+        solver, max_iter = self.solver or MeanField(), sweeps if self._is_sweeping else None
+        found = solve(crf, solver, max_iter, init=init, seed=self.seed, progress=self.check)
+        self._require(found.marginals)
+        return found
 
-SQUARED_DISTANCE = TruncatedQuadratic(1.0, np.inf)
+    @property
+    def _is_sweeping(self) -> bool:
+        is_ours = self.solver is None or type(self.solver) in SOLVERS.values()
+        return is_ours and not isinstance(self.solver, Gibbs)
+
+    def _require(self, marginals: NDArray[np.floating[Any]] | None) -> None:
+        if self.uncertainty and marginals is None:
+            raise ArgumentError(
+                "uncertainty",
+                "needs a solver with marginals (the default, mean-field, sum-product or gibbs), "
+                f"got {type(self.solver).__name__.lower()}",
+            )

@@ -1,48 +1,64 @@
 """What is estimated once, from a sample of the image, so that all tiles are treated alike."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gridcrf._checks import ArgumentError
 from gridcrf._denoise.binary import Flips
 from gridcrf._denoise.classic import ClassicField
-from gridcrf._denoise.depth import Depth
+from gridcrf._denoise.field import LearnedField
 from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.gaps import smooth_fill
-from gridcrf._denoise.hot_pixels import MANY_HOT, mend_hot_pixels
-from gridcrf._denoise.impulses import Flags, Impulses, is_salted
-from gridcrf._denoise.learned import LearnedField
+from gridcrf._denoise.frames import REACH
+from gridcrf._denoise.highlights import Concavity, Highlights
+from gridcrf._denoise.hot_pixels import MANY_HOT, Peaks, estimate_hot_pixels
+from gridcrf._denoise.inference import Inference
+from gridcrf._denoise.inpainting import smooth_fill
 from gridcrf._denoise.levels import Extent, Levels
-from gridcrf._denoise.noise.components import mix
-from gridcrf._denoise.noise.estimate import Specimen, estimate_noise
-from gridcrf._denoise.noise.model import NoiseModel
+from gridcrf._denoise.mosaic import Mosaic
+from gridcrf._denoise.noise.components import Components, mix
+from gridcrf._denoise.noise.estimate import NoiseSample
+from gridcrf._denoise.noise.kinds import KINDS, Kind
+from gridcrf._denoise.noise.model import LocalNoise, NoiseMap, NoiseModel
+from gridcrf._denoise.outliers import Outliers, estimate_impulses, is_salted, suspected_impulses
 from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.sample import Sample, sample_of
+from gridcrf._denoise.volume import Volume
 from gridcrf._engine.threads import parallel_map
+from gridcrf._image.planes import Mask
 from gridcrf._process import serial_blas
 from gridcrf._regions import Shape
 
 _HALO = 40  # For one field. What lies further off moves a pixel by far less than a grey level.
-_SALT = 0.004  # With a greater share of hot pixels, it pays to model their values too.
+_SALT = 0.004  # With a greater share of hot pixels, they are treated as impulses.
 _GRAIN = 0.3  # Of the contrast.
 _FAINTEST = 1e-12  # Of the range. Float32 cannot square the image in units of fainter noise.
 
 
 class Options(NamedTuple):
+    """The arguments of `denoise`, checked."""
+
     noise: str
     sigma: float | None
     strength: float
     colour_strength: float
-    field: LearnedField | ClassicField
+    colour: bool | None
+    frames: bool
+    model: type[LearnedField] | type[ClassicField]
+    inference: Inference
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.noise]
 
 
 class Channel(NamedTuple):
     """The damage to one channel, in the units of its plane."""
 
-    contrast: float = 1.0  # The unit of the field that fills gaps.
+    contrast: float = 1.0  # The unit of the field that fills holes.
     sigma: float = 0.0  # The root mean square of its noise.
-    impulses: Impulses | None = None
+    impulses: Outliers | None = None
     flips: Flips | None = None
 
 
@@ -52,68 +68,181 @@ class Noisiness(NamedTuple):
     channels: list[int]
     model: NoiseModel
     spans: Plane  # The least and greatest value of each component.
-    light: float  # The mean of the image's own values.
-    hot_share: float | None  # None if hot pixels are not looked for.
+    hot_pixels: list[Outliers]  # For each of these channels. Empty if they are not looked for.
 
 
 @dataclass(frozen=True)
 class Plan:
     options: Options
+    mosaic: Mosaic
     levels: Levels
-    fences: Plane | None
+    limits: Plane | None  # Of the data, as in `Pixels`.
     channels: list[Channel]
     noise: Noisiness | None
-    has_gaps: bool
-    depth: Depth
+    has_missing: bool
+    volume: Volume
 
     @property
     def halo(self) -> Shape:
-        """How far a tile must reach beyond the pixels that are kept from it."""
-        mends = self.has_gaps or self.options.noise == "impulse"
-        return self.depth.run - 1 + mends, *[2 * _HALO if mends else _HALO] * 2
-
-    def counts_below(self, limit: float, dtype: np.dtype[Any]) -> bool:
-        """Whether the image is noisy whole numbers, with a mean between 0 and `limit`."""
-        if dtype.kind not in "iu" or not self.noise or self.levels.low.min() < 0:
-            return False
-        sigma = max(
-            each.sigma * unit
-            for each, unit in zip(self.channels, self.levels.unit.flat, strict=True)
-        )
-        return bool(self.noise.light < limit and sigma**2 > self.noise.light / 4)
+        """How far a tile must reach beyond the pixels that are kept from it, in true pixels."""
+        inpaints = self.has_missing or self.options.kind.outliers == "impulses"
+        deep = REACH if self.options.frames else self.volume.run - 1 + inpaints
+        return deep, *[2 * _HALO if inpaints else _HALO] * 2
 
 
 def plan_for(pixels: Pixels, options: Options) -> Plan:
-    sample = sample_of(pixels)
-    return make_plan(sample, Extent.of(pixels._replace(fences=sample.pixels.fences)), options)
+    """For an image in memory."""
+    sample = sample_of(lambda some: list(map(pixels.part, some)), pixels.image.shape, is_cheap=True)
+    packed, _ = sample.mosaic.packed(pixels._replace(limits=sample.pixels.limits))
+    return make_plan(sample, Extent.of(packed), options)
 
 
 def make_plan(sample: Sample, extent: Extent, options: Options) -> Plan:
+    """Estimate the damage, and again if that shows that another treatment suits the image."""
     levels = Levels.of(extent, sample.pixels)
+    is_auto = options.noise == "auto"
+    options = options._replace(noise=_kind_of_noise(sample, extent, levels, options))
+    with serial_blas():  # Its threads would go on spinning while ours denoise.
+        channels, noise, seen = _damage(sample, levels, options)
+        better = options.noise
+        if noise and seen and is_auto and options.noise == "auto":
+            better = _recognised(seen, noise)
+        highlights = None
+        if noise and better in ("auto", "correlated") and len(noise.channels) == len(channels):
+            highlights = Highlights.of(noise.model, levels.low, levels.unit)
+        if highlights or better != options.noise:
+            levels, options = levels._replace(highlights=highlights), options._replace(noise=better)
+            channels, noise, _ = _damage(sample, levels, options)
+        volume = _volume(sample, levels, noise, options)
+    limits = sample.pixels.limits
+    return Plan(options, sample.mosaic, levels, limits, channels, noise, extent.has_missing, volume)
+
+
+def _kind_of_noise(sample: Sample, extent: Extent, levels: Levels, options: Options) -> str:
+    """What can be told before the noise is estimated."""
+    if options.noise == "binary" and not extent.is_two_valued:
+        raise ArgumentError(
+            "noise",
+            '"binary" needs an image with two values, got more: threshold it first, or use '
+            '"impulse"',
+        )
+    if sample.pixels.image.dtype == bool:
+        return "binary"
+    if options.sigma is not None:
+        return "gaussian" if options.noise == "auto" else options.noise
+    if extent.is_two_valued and np.any(extent.high > extent.low) and options.noise != "poisson":
+        return "binary"
+    if options.noise == "auto":
+        values, known = sample.pixels.planes()
+        plane = sample.joined(levels.to_planes(values, known)[0])
+        if is_salted(plane, sample.joined(known[0]), levels.ends[0]):
+            return "impulse"
+    return options.noise
+
+
+def _recognised(sample: NoiseSample, noise: Noisiness) -> str:
+    if noise.hot_pixels and noise.hot_pixels[0].rate > _SALT and noise.model.noises[0].is_plain:
+        return "impulse"
+    tests = ((name, kind.recognise) for name, kind in KINDS.items())
+    return next((name for name, test in tests if test and test(sample, noise.model)), "auto")
+
+
+def _damage(
+    sample: Sample, levels: Levels, options: Options
+) -> tuple[list[Channel], Noisiness | None, NoiseSample | None]:
+    """Each channel's outliers, the noise under them, and the sample that showed that noise."""
     values, known = sample.pixels.planes()
-    planes = levels.to_planes(values, known)
-    options = options._replace(noise=_kind_of_noise(planes, known, extent, levels, options))
-    if values.dtype == bool:
-        options = options._replace(noise="binary")
+    planes, ends = levels.to_planes(values, known), levels.ends
     channels = parallel_map(
-        lambda c: _survey(planes[c], known[c], levels.ends[c], options), range(len(planes))
+        lambda c: _survey(sample, planes[c], known[c], ends[c], options.kind), range(len(planes))
     )
-    noise = None
-    if options.noise != "binary":
-        with serial_blas():  # Its threads would go on spinning while ours denoise.
-            noise = _noisiness(planes, known, sample, levels, options)
-    is_hot = noise and (noise.hot_share or 0) > _SALT and noise.model.noises[0].is_plain
-    if is_hot and options.noise == "auto":
-        return make_plan(sample, extent, options._replace(noise="impulse"))
-    if noise:
-        squares = noise.model.components.backward**2 @ noise.model.sigmas**2
-        for c, sigma in zip(noise.channels, np.sqrt(squares).tolist(), strict=True):
-            contrast = max(channels[c].contrast, sigma)
-            channels[c] = channels[c]._replace(contrast=contrast, sigma=sigma)
-    if options.sigma is None and all(map(_has_only_grain, channels)):
-        noise, channels = None, [channel._replace(sigma=0.0) for channel in channels]
-    depth = _depth(sample, levels, noise, options)
-    return Plan(options, levels, sample.pixels.fences, channels, noise, extent.has_gaps, depth)
+    # Where the sample shows nothing, a sigma that was given holds for the rest of the image.
+    noisy = [c for c, plane in enumerate(planes) if plane.any()]
+    noisy = noisy or list(range(len(planes) if options.sigma else 0))
+    if not noisy or options.sigma == 0 or not options.kind.fit:
+        return channels, None, None
+
+    planes, units = planes[noisy], levels.unit.ravel()[noisy]
+    colour = False if options.noise == "rician" else sample.mosaic.is_bayer or options.colour
+    components = Components.of(planes, units, colour)
+    zeros, extremes = -levels.origin.ravel()[noisy] / units, np.array(ends, np.float32)[noisy]
+    seen = NoiseSample(planes, known[noisy], sample.corners, extremes, zeros, units, components)
+    model, hot_pixels = _noise_and_hot_pixels(seen, options)
+    if levels.highlights:
+        model = model._replace(biases=_concavities(levels.highlights, levels))
+
+    squares = components.backward**2 @ model.sigmas**2
+    for c, sigma in zip(noisy, np.sqrt(squares).tolist(), strict=True):
+        channels[c] = channels[c]._replace(contrast=max(channels[c].contrast, sigma), sigma=sigma)
+    is_grain = options.sigma is None and all(map(_has_only_grain, channels))
+    if is_grain or model.sigmas.max() < _FAINTEST:
+        return [channel._replace(sigma=0.0) for channel in channels], None, None
+    rotated = mix(components.forward, planes).reshape(len(model.noises), -1)
+    spans = np.stack([rotated.min(axis=1), rotated.max(axis=1)], axis=1)
+    return channels, Noisiness(noisy, model, spans, hot_pixels), seen
+
+
+def _survey(
+    sample: Sample, crops: Plane, known: Mask, ends: tuple[float, float], kind: Kind
+) -> Channel:
+    """Find one channel's flips or impulses. Its crops are filled in, and impulses leave `known`."""
+    channel = Channel()
+    if ends[0] == ends[1] or not known.any():
+        return channel
+    plane, trusted = sample.joined(crops), sample.joined(known)
+    if kind.outliers == "flips":
+        return channel._replace(flips=Flips.of(plane != 0, trusted))
+    flat = np.zeros_like(plane)
+    if kind.outliers == "impulses":
+        impulses = estimate_impulses(plane, trusted, ends)
+        channel = channel._replace(impulses=impulses)
+        trusted &= ~suspected_impulses(impulses, plane, trusted, flat)
+    if not trusted.all():
+        crops[:], known[:] = map(sample.parted, (smooth_fill(plane, trusted, flat), trusted))
+        plane = plane[trusted]
+    if not plane.size:
+        return channel
+    return channel._replace(contrast=max(float(plane.std()) / 4, _FAINTEST))
+
+
+def _noise_and_hot_pixels(
+    sample: NoiseSample, options: Options
+) -> tuple[NoiseModel, list[Outliers]]:
+    """Many hot pixels disturb the estimate of the noise, so it is made again without them."""
+    assert options.kind.fit
+    model = options.kind.fit(sample, options.sigma)
+    if (
+        not options.kind.outliers
+        or model.sigmas.max() < _FAINTEST
+        or min(sample.planes.shape[2:]) < 2
+    ):
+        return model, []
+    height, width = (side // 2 * 2 for side in sample.planes.shape[2:])
+    crops = sample.planes[..., :height, :width]
+    some = sample.planes.reshape(len(crops), -1)[:, :: sample.planes[0].size // 20_000 + 1]
+    contrasts = np.ptp(np.quantile(some, [0.05, 0.95], axis=1), axis=0).clip(_FAINTEST) / 10
+    peaks = Peaks.of(crops, model, _local_noise(model, crops, sample), contrasts)
+    outliers = estimate_hot_pixels(peaks, sample.ends, contrasts, max(crops.size, 1))
+    if outliers[0].rate > MANY_HOT:
+        peaks.mend(crops, peaks.are_hot(outliers))
+        model = options.kind.fit(sample, options.sigma)
+    return model, outliers
+
+
+def _local_noise(model: NoiseModel, crops: Plane, sample: NoiseSample) -> LocalNoise:
+    """The noise in (C, N, H, W) crops. Of several crops, each takes the map at its middle."""
+    if not sample.corners.any():
+        return model.local(crops, (0, 0))
+    even = [noise._replace(map=NoiseMap()) for noise in model.noises]
+    deviation, skew = model._replace(noises=even).local(crops, (0, 0))
+    middles = (sample.corners + np.array(crops.shape[2:]) // 2).T
+    gains = np.exp([noise.map.nearest(*middles) / 2 for noise in model.noises])[..., None, None]
+    return LocalNoise(deviation * gains, skew * gains)
+
+
+def _concavities(highlights: Highlights, levels: Levels) -> list[Concavity]:
+    knees, reaches = (highlights.knee - levels.origin) / levels.unit, highlights.reach / levels.unit
+    return list(map(Concavity, *(x.ravel().tolist() for x in (knees, reaches, highlights.power))))
 
 
 def _has_only_grain(channel: Channel) -> bool:
@@ -122,85 +251,13 @@ def _has_only_grain(channel: Channel) -> bool:
     return is_salt and channel.sigma < _GRAIN * channel.contrast
 
 
-def _kind_of_noise(
-    planes: Plane, known: Flags, extent: Extent, levels: Levels, options: Options
-) -> str:
-    if options.noise == "binary" and not extent.is_two_valued:
-        raise ValueError(
-            'noise="binary" needs an image with two values, got more: threshold it first, or use '
-            'noise="impulse"'
-        )
-    if options.sigma is not None:
-        return "gaussian" if options.noise == "auto" else options.noise
-    if extent.is_two_valued and np.any(extent.high > extent.low) and options.noise != "poisson":
-        return "binary"
-    if options.noise == "auto" and is_salted(planes[0], known[0], levels.ends[0]):
-        return "impulse"
-    return options.noise
-
-
-def _survey(plane: Plane, known: Flags, ends: tuple[float, float], options: Options) -> Channel:
-    """Find one channel's flips or impulses. Its sample is mended, and they leave `known`."""
-    channel = Channel()
-    if ends[0] == ends[1] or not known.any():
-        return channel
-    if options.noise == "binary":
-        return channel._replace(flips=Flips.of(plane != 0, known))
-    flat = np.zeros_like(plane)
-    if options.noise == "impulse":
-        impulses = Impulses.of(plane, known, ends)
-        channel = channel._replace(impulses=impulses)
-        known &= ~impulses.suspects(plane, known, flat)
-        if not known.any():
-            return channel
-    intact = plane.ravel()
-    if not known.all():
-        plane[:], intact = smooth_fill(plane, known.astype(np.float32), flat), plane[known]
-    return channel._replace(contrast=max(float(intact.std()) / 4, _FAINTEST))
-
-
-def _noisiness(
-    planes: Plane, known: Flags, sample: Sample, levels: Levels, options: Options
-) -> Noisiness | None:
-    # Where the sample shows nothing, a sigma that was given holds for the rest of the image.
-    noisy = [c for c, plane in enumerate(planes) if plane.any()]
-    noisy = noisy or list(range(len(planes) if options.sigma else 0))
-    if not noisy or options.sigma == 0:
-        return None
-    planes, units = planes[noisy], levels.unit.ravel()[noisy]
-    zeros, ends = -levels.middle.ravel()[noisy] / units, np.array(levels.ends, np.float32)[noisy]
-    specimen = Specimen(planes, known[noisy], sample.places(), ends, zeros, units, sample.shape[1:])
-    model, hot_share = estimate_noise(specimen, options.noise, options.sigma), None
-    if model.sigmas.max() < _FAINTEST:
-        return None
-    if options.noise in ("auto", "impulse"):
-        hot_share = _mend_sample(planes, sample, model, 0)
-        if hot_share > MANY_HOT:  # They have disturbed the estimate of the noise under them.
-            model = estimate_noise(specimen, options.noise, options.sigma)
-            hot_share += _mend_sample(planes, sample, model, hot_share)
-    rotated = mix(model.components.forward, planes)
-    spans = np.stack([rotated.min(axis=(1, 2)), rotated.max(axis=(1, 2))], axis=1)
-    light = float((planes.mean(axis=(1, 2)) - zeros) @ (units / len(units)))
-    return Noisiness(noisy, model, spans, light, hot_share)
-
-
-def _depth(sample: Sample, levels: Levels, noise: Noisiness | None, options: Options) -> Depth:
-    if sample.shape[0] == 1 or not noise or isinstance(options.field, ClassicField):
-        return Depth(sample.shape[0])
+def _volume(sample: Sample, levels: Levels, noise: Noisiness | None, options: Options) -> Volume:
+    if sample.slices == 1 or not noise or (options.model is ClassicField and not options.frames):
+        return Volume(sample.slices)
     (first, known), (second, also_known) = sample.pixels.planes(), sample.following.planes()
     planes = (levels.to_planes(values, known & also_known) for values in (first, second))
-    depth = Depth.of(sample.shape[0], *(each[noise.channels].sum(axis=0) for each in planes))
-    is_white = options.noise == "gaussian" and options.sigma is not None
-    return depth._replace(correlation=0.0) if is_white else depth
-
-
-def _mend_sample(planes: Plane, sample: Sample, model: NoiseModel, share: float) -> float:
-    """Take out the hot pixels, of which this `share` is known, and return the share found."""
-    count = 0
-    for crop, (rows, columns) in zip(sample.split(planes), sample.windows, strict=True):
-        even = crop[:, : crop.shape[1] // 2 * 2, : crop.shape[2] // 2 * 2]
-        if even.size:
-            count += mend_hot_pixels(
-                even, model, model.local(even, (rows.start, columns.start)), share
-            )[1]
-    return count / planes.size
+    summed = (each[noise.channels].sum(axis=0) for each in planes)
+    volume = Volume.of(sample.slices, *summed, spectrum=noise.model.noises[0].spectrum)
+    if options.noise == "gaussian" and options.sigma is not None:
+        volume = volume._replace(correlation=0.0)
+    return volume._replace(slices=1, run=1) if options.frames else volume

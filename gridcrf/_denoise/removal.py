@@ -1,71 +1,116 @@
-"""Take the noise out of a tile with no gaps left: to components, through the field, and back."""
+"""Take the noise out of a tile with no holes left: to components, through the field, and back."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from gridcrf._denoise.filters import Plane, doubled
-from gridcrf._denoise.hot_pixels import mend_hot_pixels
-from gridcrf._denoise.impulses import Flags
-from gridcrf._denoise.inference import Belief
-from gridcrf._denoise.noise.clipping import unclip
+from gridcrf._denoise.frames import merged
+from gridcrf._denoise.hot_pixels import Peaks
 from gridcrf._denoise.noise.components import mix
-from gridcrf._denoise.noise.model import Noise, NoiseModel, Noisy
-from gridcrf._denoise.plan import Plan
+from gridcrf._denoise.noise.model import LocalNoise, Noise, NoiseModel, Noisy
+from gridcrf._denoise.plan import Noisiness, Plan
+from gridcrf._image.planes import Mask
 from gridcrf._regions import Shape
 
 _FURTHEST = 16.0  # No noise moves a pixel by more deviations. Rounding in the features can.
 _NUDGE = 0.015  # Of the median brightness: the least noise that a unit of extra strength assumes.
 
 
-def remove_noise(plan: Plan, planes: Plane, known: Flags, origin: Shape, height: int) -> Belief:
-    """For the channels that have noise. Their slices, of this `height`, lie one below the other."""
+class Denoised(NamedTuple):
+    """(C, Z, H, W) arrays."""
+
+    means: Plane
+    variances: Plane | None
+    hot: Mask | None  # The middle of each hot pixel that was removed.
+
+
+def remove_noise(
+    plan: Plan, planes: Plane, known: Mask, origin: Shape, others: Iterable[tuple[Plane, Mask]]
+) -> Denoised:
+    """For the channels that have noise. `others` are the same pixels in other frames."""
     assert plan.noise
-    model, options = plan.noise.model, plan.options
-    noises = model.local(planes, origin, height)
-    if plan.noise.hot_share is not None and options.strength > 0:
-        hot, count = mend_hot_pixels(planes, model, noises, plan.noise.hot_share)
-        if count:
-            known, noises = known & ~hot, model.local(planes, origin, height)
-    deviations = model.channel_deviations(noises)
+    model, options, hot = plan.noise.model, plan.options, None
+    local = model.local(planes, origin)
+    if plan.noise.hot_pixels and options.strength > 0:
+        hot, mended = _remove_hot_pixels(plan.noise, planes, local)
+        if hot is not None:
+            known, local = known & ~mended, model.local(planes, origin)
+    deviations = model.channel_deviations(local)
 
     # Past strength 1 the field is told of more noise than there is. Below, it is partly undone.
-    strengths = np.full(len(noises), options.strength, np.float32)
+    strengths = np.full(len(model.noises), options.strength, np.float32)
     if model.components.is_colour:
         strengths[1:] = options.colour_strength
     if strengths.max() > 1:
         model = _louder(model, strengths, is_estimated=options.sigma is None)
-        noises = model.local(planes, origin, height)
-    sigmas = np.maximum(
-        model.sigmas, 1e-3 * model.sigmas.max() * model.components.is_colour + 1e-12
+        local = model.local(planes, origin)
+    least = 1e-3 * model.sigmas.max() * model.components.is_colour + 1e-12
+    sigmas, spectra = np.maximum(model.sigmas, least), np.array([n.spectrum for n in model.noises])
+    forward, backward = (
+        model.components.forward / sigmas[:, None],
+        model.components.backward * sigmas,
     )
-    observed = mix(model.components.forward / sigmas[:, None], planes)
-    spans, share = plan.noise.spans / sigmas[:, None], known.mean(axis=0, dtype=np.float32)
+    observed = joined = mix(forward, planes)
 
-    changes, variances = np.zeros_like(observed), np.zeros_like(observed)
-    for group in _groups(len(noises), model.components.is_colour):
-        local, is_plain = [noises[j] for j in group], all(model.noises[j].is_plain for j in group)
-        noisy = Noisy(observed[group], share, local, sigmas[group], spans[group], is_plain)
-        if group[-1] in group[:-1]:
-            noisy.planes[-1] = 0
-        beliefs = zip(
-            group, plan.depth.denoise(options.field.denoise, noisy, origin[0], height), strict=True
+    if options.frames:
+        frames = ((mix(forward, each[:, 0]), is_known) for each, is_known in others)
+        mean, left = merged(
+            observed[:, 0], frames, local.deviation[:, 0], list(spectra), plan.volume.correlation
         )
-        for j, (mean, variance) in reversed(list(beliefs)):
-            furthest = _FURTHEST * noises[j].deviation
-            changes[j], variances[j] = np.clip(mean - observed[j], -furthest, furthest), variance
+        joined, gain = mean[:, None], np.sqrt(left)
+        local = model.local(planes + mix(backward, joined - observed), origin)
+        local = LocalNoise(gain * local.deviation, gain * local.skew)
 
-    backward = model.components.backward * sigmas
-    means = planes + mix(backward * np.minimum(strengths, 1), changes)
-    for mean, deviation, limits in zip(means, deviations, model.limits, strict=True):
-        if np.isfinite(limits).any():
-            unclip(mean, doubled(deviation), limits, min(options.strength, 1))
-    return Belief(means, mix(backward**2, variances))
+    share, spans = known.mean(axis=0, dtype=np.float32), plan.noise.spans / sigmas[:, None]
+    noisy = Noisy(joined, share, local.deviation, local.skew, spectra, sigmas, spans, False)
+    means, *variances = _posterior(plan, model, noisy, origin[0])
+    furthest = doubled(_FURTHEST * local.deviation)
+    changes = np.clip(means, joined - furthest, joined + furthest, out=means) - observed
+
+    result = planes + mix(backward * np.minimum(strengths, 1), changes)
+    for mean, deviation, bias in zip(result, deviations, model.biases, strict=True):
+        if bias:
+            mean -= min(options.strength, 1) * bias.of(mean, doubled(deviation))
+    return Denoised(result, mix(backward**2, variances[0]) if variances else None, hot)
+
+
+def _remove_hot_pixels(
+    noise: Noisiness, planes: Plane, local: LocalNoise
+) -> tuple[Mask | None, Mask]:
+    """Mend them in place. Return their middles if there are any, and all that was mended."""
+    contrasts = np.array([each.contrast for each in noise.hot_pixels], np.float32)
+    peaks = Peaks.of(planes, noise.model, local, contrasts)
+    chosen, middles = peaks.are_hot(noise.hot_pixels), np.zeros(planes.shape, bool)
+    middles[*peaks.places[:, chosen]] = True
+    return middles if chosen.any() else None, peaks.mend(planes, chosen)
+
+
+def _posterior(plan: Plan, model: NoiseModel, noisy: Noisy, first_slice: int) -> Plane:
+    """The means and perhaps the variances of all components. `noisy` has a skew for each."""
+    denoiser, parts = plan.options.model(plan.options.inference).denoise, []
+    for group in _groups(len(model.noises), model.components.is_colour):
+        own = Noisy(
+            noisy.planes[group],
+            noisy.known,
+            noisy.deviation[group],
+            noisy.skew[group[0]],
+            *(each[group] for each in (noisy.spectra, noisy.sigmas, noisy.spans)),
+            is_plain=all(model.noises[j].is_plain for j in group),
+        )
+        if group[-1] in group[:-1]:
+            own.planes[-1] = 0
+        found = plan.volume.denoise(denoiser, own, first_slice)
+        parts.append(found[:, 1:] if parts and model.components.is_colour else found)
+    return (np.concatenate(parts, axis=1) if parts[1:] else parts[0])[:, : len(model.noises)]
 
 
 def _groups(count: int, is_colour: bool) -> list[list[int]]:
     """Colours go in pairs, with the luminance. One that is left over is paired with a blank."""
     if not is_colour or count == 1:
         return [[j] for j in range(count)]
-    return [[0, j, min(j + 1, count - 1)] for j in reversed(range(1, count, 2))]
+    return [[0, j, min(j + 1, count - 1)] for j in range(1, count, 2)]
 
 
 def _louder(model: NoiseModel, strengths: Plane, *, is_estimated: bool) -> NoiseModel:

@@ -1,160 +1,130 @@
 """The parts of an image from which its damage is estimated."""
 
 import math
-from collections.abc import Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._denoise.filters import Plane
-from gridcrf._denoise.noise.blocks import PATCH
-from gridcrf._denoise.pixels import GRID, VALUES_AT_ONCE, Pixels
-from gridcrf._regions import Region, Shape, whole
+from gridcrf._denoise.mosaic import Mosaic
+from gridcrf._denoise.pixels import VALUES_AT_ONCE, Pixels
+from gridcrf._image.sampling import sample_windows
+from gridcrf._regions import Region, Shape, shape_of, whole
 
-Window = tuple[slice, slice]
+# It reads some regions of a (Z, H, W, C) image, which may not be in memory.
+Reader: TypeAlias = Callable[[Sequence[Region]], list[Pixels]]
 
-_WINDOWS_ACROSS = 6
-_WINDOW_SIDE = 128
-_FEWEST_EXTRA = 6
-_AFFORDABLE, _MOST_CROPS = 1 << 20, 192  # Values and crops, in the sample of a volume.
-_SCATTER = 1.2207440846 ** -np.arange(1, 4)  # Steps that fill a cube evenly (Roberts, 2018).
+_SIDE = 62  # Four of the noise estimator's patches.
+_ACROSS, _ACROSS_A_VOLUME = 12, 6
+_FEWEST_EXTRA = 12
+_VOLUME_VALUES = 1 << 20
 
 
 class Sample(NamedTuple):
-    """Crops of one shape from single slices, end to end along their longer side."""
+    """Crops of one shape from single slices, as (N, H, W, C), in the pixels of their `mosaic`."""
 
     pixels: Pixels
     following: Pixels  # The same crops, each from the next slice if there is one.
-    windows: Sequence[Window]
-    shape: Shape  # The image's depth, height and width.
+    corners: NDArray[np.intp]  # (N, 2): each crop's first row and column.
+    slices: int  # In the whole image.
+    mosaic: Mosaic
 
-    @classmethod
-    def of(cls, crops: Sequence[Pixels], regions: Sequence[Region], shape: Shape) -> "Sample":
-        """From these `regions` of an image. Blank crops are left out, unless all are blank."""
-        live = [n for n, crop in enumerate(crops) if not is_blank(crop.image, crop.mask)]
-        axis = int(np.argmax(crops[0].image.shape[1:3]))
-        most = max(len(crops) if shape[0] == 1 else _AFFORDABLE // crops[0].image[0].size, 1)
-        chosen = (live or list(range(len(crops))))[:most]
+    def joined(self, crops: NDArray[Any]) -> NDArray[Any]:
+        """(N, H, W) crops as one plane, end to end along their longer side."""
+        return np.concatenate(crops, self._longer_axis)
 
-        def mosaic(z: int) -> Pixels:
-            images, masks = zip(*(crops[n].part(z)[:2] for n in chosen), strict=True)
-            return Pixels(np.concatenate(images, axis), np.concatenate(masks, axis))
-
-        pixels = mosaic(0)
-        fences = pixels.find_fences()
-        following = pixels if shape[0] == 1 else mosaic(-1)
-        windows = [(regions[n][1], regions[n][2]) for n in chosen]
-        return cls(
-            pixels._replace(fences=fences), following._replace(fences=fences), windows, shape[:3]
-        )
-
-    def split(self, planes: NDArray[Any]) -> list[NDArray[Any]]:
-        """Views of each crop in (N, H, W) planes."""
-        return np.split(planes, len(self.windows), self._axis)
-
-    def places(self) -> Plane:
-        """(2, H, W): each pixel's row and column in the image, from 0 to 1."""
-        places = np.empty((2, *self.pixels.image.shape[:2]), np.float32)
-        for crop, (rows, columns) in zip(self.split(places), self.windows, strict=True):
-            crop[0] = (np.arange(rows.start, rows.stop)[:, None] + 0.5) / self.shape[1]
-            crop[1] = (np.arange(columns.start, columns.stop) + 0.5) / self.shape[2]
-        return places
+    def parted(self, plane: NDArray[Any]) -> NDArray[Any]:
+        """The inverse of `joined`."""
+        return np.stack(np.split(plane, len(self.corners), self._longer_axis))
 
     @property
-    def _axis(self) -> int:
-        return 1 + int(np.argmax([span.stop - span.start for span in self.windows[0]]))
+    def _longer_axis(self) -> int:
+        return int(np.argmax(self.pixels.image.shape[1:3]))
 
 
-def sample_of(pixels: Pixels) -> Sample:
-    regions = sample_regions(pixels.image, pixels.mask, is_thorough=True)
-    return Sample.of([pixels.part(region) for region in regions], regions, pixels.image.shape)
+def sample_of(read: Reader, shape: Shape, *, is_cheap: bool) -> Sample:
+    """If reading `is_cheap`, or most crops are blank, a glance at the whole image chooses more."""
+    regions = even_regions(shape)
+    crops = read(regions)
+    is_sparse = 2 * sum(crop.is_blank() for crop in crops) >= len(crops)
+    if shape[0] == 1 and len(regions) > 1 and (is_cheap or is_sparse):
+        extra = _missed_regions(read, shape, regions, is_sparse=is_sparse)
+        regions, crops = [*regions, *extra], [*crops, *read(extra)]
+    sample = _stacked(crops, regions, shape[0], Mosaic())
+    mosaic = Mosaic.of(sample.pixels, sample.corners)
+    if mosaic.period == 1:
+        return sample
+    regions = even_regions(mosaic.cells_in(shape))
+    stored = list(map(mosaic.pixels_of, regions))
+    crops = [
+        mosaic.packed(crop, tuple(span.start for span in region))[0]
+        for crop, region in zip(read(stored), stored, strict=True)
+    ]
+    return _stacked(crops, regions, shape[0], mosaic)
 
 
-def sample_regions(image: Any, mask: Any, *, is_thorough: bool) -> list[Region]:
-    """Where to crop a (Z, H, W, C) image. Only a thorough choice reads the image, or its mask."""
-    if len(image) > 1:
-        return _scattered(image.shape)
-    if is_thorough:
-        windows = telling_windows(image[0], None if mask is None else mask[0])
-    else:
-        windows = sample_windows(image.shape[1:])
-    return [(slice(0, 1), *window) for window in windows]
+def even_regions(shape: Shape) -> list[Region]:
+    """All of a small (Z, H, W, C) image, or crops spread evenly over a large one."""
+    depth, height, width, channels = shape
+    affordable = math.isqrt(VALUES_AT_ONCE // channels) // _SIDE
+    across = max(2, min(affordable, _ACROSS if depth == 1 else _ACROSS_A_VOLUME))
+    # A thin image gets long crops.
+    sides = [
+        _SIDE * min(max(across * _SIDE // (2 * other), 1), across) for other in (width, height)
+    ]
+    if depth == 1:
+        return [(slice(0, 1), *each) for each in sample_windows(shape[1:3], (*sides,), across, 2)]
+    return sample_windows(shape[:3], (2, _SIDE, _SIDE), across, 2)
 
 
-def is_blank(image: NDArray[Any], mask: Any = False) -> bool:
-    values, known = image.reshape(-1, image.shape[-1]), np.isfinite(image) & ~np.asarray(mask)
-    first = values[known.reshape(values.shape).argmax(axis=0), range(values.shape[1])]
-    return not np.any(known & (image != first))
+def _stacked(crops: list[Pixels], regions: list[Region], slices: int, mosaic: Mosaic) -> Sample:
+    """Each slice of the crops that is not blank, unless all are. Of a volume, as many as needed."""
+    pages = [(n, z) for n, crop in enumerate(crops) for z in range(max(len(crop.image) - 1, 1))]
+    pages = [(n, z) for n, z in pages if not crops[n].part(z).is_blank()] or pages
+    if slices > 1:
+        count = min(len(pages), max(_VOLUME_VALUES // crops[0].image[0].size, 1))
+        pages = [pages[i] for i in np.linspace(0, len(pages) - 1, count).astype(int)]
+
+    def stack(step: int) -> Pixels:
+        parts = [crops[n].part(min(z + step, len(crops[n].image) - 1)) for n, z in pages]
+        return Pixels(np.stack([p.image for p in parts]), np.stack([p.mask for p in parts]))
+
+    pixels = stack(0)
+    pixels = pixels._replace(limits=pixels.no_data_limits())
+    following = stack(1)._replace(limits=pixels.limits) if slices > 1 else pixels
+    corners = np.array([[span.start for span in regions[n][1:]] for n, _ in pages])
+    return Sample(pixels, following, corners, slices, mosaic)
 
 
-def _scattered(shape: Shape) -> list[Region]:
-    """Crops of two slices, more than will be needed, in an order that is even from the start."""
-    sizes = [2, *(min(n // PATCH * PATCH or n, _WINDOW_SIDE) for n in shape[1:3])]
-    wanted = min(3 * _AFFORDABLE // (math.prod(sizes[1:]) * shape[3]) + 1, _MOST_CROPS)
-    count = min(wanted, math.prod(shape[:3]) // math.prod(sizes[1:]))
-    shares = (0.5 + np.arange(count)[:, None] * _SCATTER) % 1
-    corners = (shares * (np.subtract(shape[:3], sizes) + 1)).astype(int) // (1, 8, 8) * (1, 8, 8)
-    return [whole(tuple(sizes), corner) for corner in dict.fromkeys(map(tuple, corners.tolist()))]
+def _missed_regions(
+    read: Reader, shape: Shape, even: list[Region], *, is_sparse: bool
+) -> list[Region]:
+    """Crops on what the even ones missed: a subject on a blank field, or far brighter or darker.
 
-
-def sample_windows(shape: Sequence[int]) -> list[Window]:
-    """All of a small (H, W) or (H, W, C) image. Of a large one, evenly spread crops."""
-    height, width, channels = (*shape, 1)[:3]
-    affordable = int((VALUES_AT_ONCE / channels) ** 0.5 / _WINDOWS_ACROSS)
-    side = min(max(affordable // GRID, 1) * GRID, _WINDOW_SIDE)
-    if height * width <= (_WINDOWS_ACROSS * side) ** 2:
-        return [(slice(0, height), slice(0, width))]
-
-    def spread(length: int, across: int) -> list[slice]:
-        size = min(length, side * (side // min(across, side)))  # A thin image has long crops.
-        count = min(_WINDOWS_ACROSS, length // size)
-        starts = ((length - size) * i // max(count - 1, 1) // GRID * GRID for i in range(count))
-        return [slice(start, start + size) for start in starts]
-
-    return list(product(spread(height, width), spread(width, height)))
-
-
-def telling_windows(image: Any, mask: Any = None) -> list[Window]:
-    """`sample_windows`, with others in place of the blank ones, and on a subject that they miss.
-
-    It looks at the whole image, but only at one pixel in 16 or fewer. The arrays may be lazy.
+    It looks at the whole picture, but only at one pixel in 16 or fewer.
     """
-    even = sample_windows(image.shape)
-    if len(even) == 1:
-        return even
-    sizes = [span.stop - span.start for span in even[0]]
-    stride = 4 * 2 ** int(np.clip(np.log2(image.size / VALUES_AT_ONCE) / 2 - 2, 0, 3))
-    glance = np.atleast_3d(np.asarray(image[::stride, ::stride], np.float64)).copy()
-    if mask is not None:
-        hidden = np.atleast_3d(np.asarray(mask[::stride, ::stride], bool))
-        glance[np.broadcast_to(hidden, glance.shape)] = np.nan
+    stride = 4 * 2 ** int(np.clip(np.log2(math.prod(shape) / VALUES_AT_ONCE) / 2 - 2, 0, 2))
+    values, known = read([(slice(0, 1), *[slice(None, None, stride)] * 2)])[0].part(0).planes()
+    glance, sides = np.where(known, values, np.nan), shape_of(even[0])[1:]
 
-    def extremes(windows: list[Window]) -> tuple[Plane, Plane]:
-        parts = [
-            glance[tuple(slice(span.start // stride, -(-span.stop // stride)) for span in window)]
-            for window in windows
-        ]
-        low, high = (
-            np.array([extreme.reduce(extreme.reduce(part)) for part in parts])
-            for extreme in (np.fmin, np.fmax)
-        )
-        return low, high
-
-    low, high = extremes(even)
-    chosen = [window for window, is_live in zip(even, low < high, strict=True) if is_live.any()]
-    least, most = np.fmin.reduce(low), np.fmax.reduce(high)
-    spans = (
-        [slice(at, at + size) for at in [*range(0, length - size, size), length - size]]
-        for length, size in zip(image.shape, sizes, strict=False)
-    )
-    others: list[Any] = list(product(*spans))
-    low, high = extremes(others)
+    # The extremes of each channel, in each block of the glance that a crop would cover.
+    blocks = [max(side // stride, 1) for side in sides]
+    low, high = glance, glance
+    for axis, block in enumerate(blocks, start=1):
+        starts = np.arange(0, glance.shape[axis], block)
+        low, high = np.fmin.reduceat(low, starts, axis), np.fmax.reduceat(high, starts, axis)
     is_wanted = low < high
-    if 2 * len(chosen) > len(even):
+    if not is_sparse:
+        seen = np.zeros(glance.shape[1:], bool)
+        for region in even:
+            seen[*(slice(span.start // stride, -(-span.stop // stride)) for span in region[1:])] = 1
+        least, most = (f.reduce(glance[:, seen], axis=1)[:, None, None] for f in (np.fmin, np.fmax))
         with np.errstate(over="ignore", invalid="ignore"):
             is_wanted &= (low < 2 * least - most) | (high > 2 * most - least)
-    wanted = np.flatnonzero(is_wanted.any(axis=1))
-    count = min(len(wanted), max(len(even) - len(chosen), _FEWEST_EXTRA))
-    return [*chosen, *(others[wanted[i * len(wanted) // count]] for i in range(count))] or even
+
+    wanted = np.argwhere(is_wanted.any(axis=0))
+    count = min(len(wanted), len(even) if is_sparse else _FEWEST_EXTRA)
+    chosen = wanted[np.linspace(0, len(wanted) - 1, count).astype(int)]
+    corners = np.minimum(chosen * blocks * stride, np.subtract(shape[1:3], sides)) // 2 * 2
+    return [whole((1, *sides), (0, *corner)) for corner in corners.tolist()]

@@ -1,119 +1,169 @@
-"""Denoise one tile by a plan: mend missing and replaced pixels, then remove the noise."""
+"""Denoise one tile by a plan: infer the pixels that have no precision, then remove the noise."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane, box_mean
-from gridcrf._denoise.gaps import CERTAIN, Backdrop
-from gridcrf._denoise.impulses import Flags
-from gridcrf._denoise.inference import Belief, Likelihood
+from gridcrf._denoise.frames import Neighbour
+from gridcrf._denoise.inpainting import Backdrop
 from gridcrf._denoise.network import CELL
+from gridcrf._denoise.outliers import suspected_impulses
 from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.removal import remove_noise
-from gridcrf._engine.simd import LANES
-from gridcrf._regions import Shape
+from gridcrf._image.planes import Mask
+from gridcrf._regions import Shape, whole
 
 _WIDE_HOLE = 3  # With no known pixel this near, the slices beside it say more than its own.
+_INPAINTING_TOL = 1e-3  # Its errors would be taken for detail when the noise is removed.
 _DITHER_STEPS = 1.324717957244746 ** -np.array([3, 1, 2])  # They spread evenly (Roberts, 2018).
+_DIM = 25  # Counts above the least value. Rounding can move a brighter region by 2% at most.
+_FAINT = 0.5  # Counts. With less noise than this, an image of a wider range is as good as clean.
+
+
+class TileResult(NamedTuple):
+    """(Z, H, W, C) arrays."""
+
+    image: NDArray[Any]
+    std: Plane | None
+    removed: Mask  # The values that were taken for outliers.
 
 
 def denoise_tile(
-    plan: Plan, tile: Pixels, origin: Shape, backdrops: list[Backdrop]
-) -> tuple[NDArray[Any], Plane]:
-    """The (Z, H, W, C) result and its variance, in squares of `plan.levels.unit`.
+    plan: Plan,
+    tile: Pixels,
+    origin: Shape,
+    backdrops: Sequence[Backdrop],
+    neighbours: Sequence[Neighbour] = (),
+) -> TileResult:
+    """`origin` is the tile's first pixel in the image, and may be anywhere.
 
-    `origin` is the tile's first pixel in the image, and may be anywhere. Pixels at least
-    `plan.halo` from a side that was cut out of the image do not depend on where it was cut.
+    Pixels at least `plan.halo` from a side that was cut out of the image do not depend on where it
+    was cut.
     """
     values, known = tile.planes()
-    count, _, height, width = shape = values.shape
-    values, known = values.reshape(count, -1, width), known.reshape(count, -1, width)
-    observed = plan.levels.to_planes(values, known)
+    observed, options = plan.levels.to_planes(values, known), plan.options
     # The network's cells and the solvers' sweeps must fall on the same pixels in every tile.
     top, left = origin[1] % CELL, origin[2] % CELL
-    bottom, right = top + height, left + width
-    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, max(-right % CELL, LANES - right))
-    planes, trusted = (np.pad(x.reshape(shape), margins, "symmetric") for x in (observed, known))
-    corner = origin[0], origin[1] - top, origin[2] - left
+    bottom, right = top + values.shape[2], left + values.shape[3]
+    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, -right % CELL)
+    planes, trusted = (np.pad(each, margins, "symmetric") for each in (observed, known))
+    corner, kept = (
+        (origin[0], origin[1] - top, origin[2] - left),
+        np.s_[..., top:bottom, left:right],
+    )
 
-    variances, dither = np.zeros_like(planes), None
+    variances, removed = np.zeros(planes.shape, np.float32), np.zeros(planes.shape, bool)
     for c, backdrop in enumerate(backdrops):
-        variances[c] = _repair(plan, c, planes[c], trusted[c], backdrop, corner)
-    if plan.noise and max(plan.options.strength, plan.options.colour_strength) > 0:
-        noisy = plan.noise.channels
-        tall, is_known = (x[noisy].reshape(len(noisy), -1, x.shape[3]) for x in (planes, trusted))
-        means, remaining = remove_noise(plan, tall, is_known, corner, planes.shape[2])
-        planes[noisy] = means.reshape(-1, *planes.shape[1:])
-        variances[noisy] += remaining.reshape(-1, *planes.shape[1:])
-        if plan.counts_below(1, values.dtype):  # Rounding would put out the light.
-            places: Any = zip(
-                np.indices(shape[1:], sparse=True), origin, _DITHER_STEPS, strict=True
-            )
-            thresholds: Any = sum((place + start) * step for place, start, step in places)
-            dither = thresholds.reshape(-1, width) % 1 - 0.5
+        _repair(plan, c, backdrop, corner, planes[c], trusted[c], variances[c], removed[c])
+    dither = None
+    if plan.noise and max(options.strength, options.colour_strength) > 0:
+        noisy, region = plan.noise.channels, whole(planes.shape[2:], corner[1:])
+        aligned = (each.at(region, plan.levels) for each in neighbours)
+        others = ((each[noisy], is_known) for each, is_known in aligned)
+        denoised = remove_noise(plan, planes[noisy], trusted[noisy], corner, others)
+        planes[noisy] = denoised.means
+        if denoised.variances is not None:
+            variances[noisy] += denoised.variances
+        if denoised.hot is not None:
+            removed[noisy] |= denoised.hot
+        if values.dtype.kind in "iu":
+            dither = _dither(plan, planes[kept], origin)
 
-    planes, variances = (each[..., top:bottom, left:right] for each in (planes, variances))
-    planes = planes.reshape(values.shape)
-    if plan.options.noise == "binary":
-        result = plan.levels.nearer_end(planes).astype(values.dtype)
+    if options.kind.outliers == "flips":
+        result = plan.levels.nearer_end(planes[kept]).astype(values.dtype)
     else:
-        result = plan.levels.corrected(values, known, planes - observed, dither)
-    result = np.moveaxis(result.reshape(shape), 0, -1)
+        result = plan.levels.corrected(values, known, planes[kept] - observed, dither)
+    std = None
+    if options.inference.uncertainty:
+        std = np.moveaxis(plan.levels.deviation(variances[kept], result), 0, -1)
+    result = np.moveaxis(result, 0, -1)
     if not known.all():
-        np.copyto(result, tile.image, where=tile.fill_values())
-    return result, np.moveaxis(variances, 0, -1)
+        np.copyto(result, tile.image, where=tile.no_data())
+    return TileResult(result, std, np.moveaxis(removed[kept], 0, -1))
+
+
+def _dither(plan: Plan, planes: Plane, origin: Shape) -> Plane | None:
+    """Offsets for rounding the dim parts, so that a mean between two counts survives it.
+
+    A camera's processed photo needs none, since its values are not counts of light.
+    """
+    if not plan.noise or plan.noise.model.components.is_shared:
+        return None
+    unit = plan.levels.unit.astype(np.float32)
+    lows = np.array(plan.levels.ends, np.float32)[:, 0].reshape(unit.shape)
+    sigmas = np.reshape([channel.sigma for channel in plan.channels], unit.shape)
+    is_dim = ((planes - lows) * unit < _DIM) & ((sigmas * unit > _FAINT) | (unit < _DIM))
+    axes = zip(np.indices(planes.shape[1:], sparse=True), origin, _DITHER_STEPS, strict=True)
+    phases: Any = sum(np.float32((places + start) * step % 1) for places, start, step in axes)
+    return np.asarray((phases - np.rint(phases)) * is_dim)
 
 
 def _repair(
-    plan: Plan, c: int, slices: Plane, known: Flags, backdrop: Backdrop, corner: Shape
-) -> Plane:
-    """Mend the gaps, impulses or flips of one channel in place, and return the variance."""
-    variances, is_binary = np.zeros_like(slices), plan.options.noise == "binary"
-    has_impulses = plan.channels[c].impulses and plan.options.strength > 0
-    if not (is_binary or has_impulses) and known.all():
-        return variances
-    coarse = backdrop.behind((corner[1], corner[2]), slices.shape[1:])
+    plan: Plan,
+    c: int,
+    backdrop: Backdrop,
+    corner: Shape,
+    slices: Plane,
+    known: Mask,
+    variances: Plane,
+    removed: Mask,
+) -> None:
+    """Infer one channel's missing pixels, impulses or flips. The four arrays change in place."""
+    is_binary = plan.options.kind.outliers == "flips"
+    is_all_in_doubt = is_binary or (plan.channels[c].impulses and plan.options.strength > 0)
+    if not is_all_in_doubt and known.all():
+        return
+    coarse = backdrop.behind(corner[1:], slices.shape[1:])
     given, weights = slices * known, known.astype(np.float32)
     for z, plane in enumerate(slices):
-        if is_binary or has_impulses or not known[z].all():
+        if is_all_in_doubt or not known[z].all():
             # What the slices on either side show of a hole is better than any blur.
             beside = [other for other in (z - 1, z + 1) if 0 <= other < len(slices)]
             seen = weights[beside].sum(axis=0)
             behind = np.where(seen > 0, given[beside].sum(axis=0) / np.maximum(seen, 1), coarse)
             is_wide = (seen > 0) & (box_mean(weights[z], _WIDE_HOLE) == 0) & (not is_binary)
-            plane[is_wide], trusted = behind[is_wide], known[z] | is_wide
-            repair = _unflip if is_binary else _mend
-            plane[:], variances[z] = repair(plan, c, plane, trusted, behind)
+            plane[is_wide], repair = behind[is_wide], _unflip if is_binary else _inpaint
+            plane[:], variances[z], removed[z] = repair(plan, c, plane, known[z] | is_wide, behind)
             variances[z][is_wide] = plan.channels[c].contrast ** 2
-            known[z] &= trusted
-    return variances
+    known &= ~removed
 
 
-def _unflip(plan: Plan, c: int, plane: Plane, known: Flags, backdrop: Plane) -> Belief:
+def _unflip(
+    plan: Plan, c: int, plane: Plane, known: Mask, backdrop: Plane
+) -> tuple[Plane, Plane, Mask]:
     """Label 0 is the value that the plane has at 0, so that a negative is treated the same."""
-    channel, other = plan.channels[c], sum(plan.levels.ends[c])
-    if channel.flips is None:
-        return Belief(plane, np.zeros_like(plane))
-    strength, inference = plan.options.strength, plan.options.field.inference
-    mean, variance = channel.flips.posterior(
-        plane != 0, known, backdrop / other, strength, inference
+    flips, other, options = plan.channels[c].flips, sum(plan.levels.ends[c]), plan.options
+    if flips is None:
+        return plane, np.zeros_like(plane), np.zeros_like(known)
+    seen = plane != 0
+    mean, variance = flips.posterior(
+        seen, known, backdrop / other, options.strength, options.inference
     )
-    return Belief(mean * other, variance)
+    return mean * other, variance, known & (mean != seen)
 
 
-def _mend(plan: Plan, c: int, plane: Plane, known: Flags, backdrop: Plane) -> Belief:
-    """Infer the missing pixels and the suspected impulses, which are struck off `known`."""
-    channel, unit = plan.channels[c], plan.channels[c].contrast
-    outliers = None
-    if channel.impulses and plan.options.strength > 0:
-        impulses = channel.impulses.at_strength(plan.options.strength)
-        suspects = impulses.suspects(plane, known, backdrop)
-        known &= ~suspects
-        outliers = impulses.costs(plane, suspects, unit, channel.sigma)
-    likelihood = Likelihood(plane / unit, known * np.float32(CERTAIN), outliers=outliers)
+def _inpaint(
+    plan: Plan, c: int, plane: Plane, known: Mask, backdrop: Plane
+) -> tuple[Plane, Plane, Mask]:
+    """The mean and variance with the missing pixels and the impulses inferred, and the impulses."""
+    channel, options, suspects = plan.channels[c], plan.options, np.zeros_like(known)
+    impulses = None
+    if channel.impulses and options.strength > 0:
+        impulses = channel.impulses.at_strength(options.strength)
+        suspects = suspected_impulses(impulses, plane, known, backdrop)
+    trusted, unit = known & ~suspects, channel.contrast
     span = np.array(plan.levels.ends[c], np.float32) / unit
-    mean, variance = plan.options.field.fill(likelihood, backdrop / unit, span)
-    return Belief(np.where(known, plane, mean * unit), np.where(known, 0, variance * unit**2))
+    field = options.model(replace(options.inference, variance=True, tol=_INPAINTING_TOL))
+    mean, variance = field.inpaint(plane / unit, trusted, backdrop / unit, span)
+    assert variance is not None
+    mean, variance = np.where(trusted, plane, mean * unit), np.where(trusted, 0, variance * unit**2)
+    if impulses:
+        beliefs = plane[suspects], mean[suspects], variance[suspects]
+        mean[suspects], chance = impulses.reconsidered(*beliefs, channel.sigma)
+        suspects[suspects] = chance > 0.5
+    return mean, variance, suspects

@@ -1,1 +1,1 @@
-"""The one model of the noise, and how it is estimated from the picture."""
+"""What the noise is like, and how that is estimated. `kinds.py` lists the noise models."""

@@ -1,149 +1,110 @@
-"""From a sample of the picture, and what the caller says of its noise, to a `NoiseModel`."""
+"""Running the noise estimator on a sample of the image, which gives the general noise model."""
 
+import math
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._denoise.filters import BLOCK, WHITE, Plane
+from gridcrf._denoise.filters import BLOCK, Plane
 from gridcrf._denoise.network import stored_weights
-from gridcrf._denoise.noise.clipping import before_clipping, is_counted, piles
+from gridcrf._denoise.noise import estimator
 from gridcrf._denoise.noise.components import Components, mix
-from gridcrf._denoise.noise.evidence import Witness, witnesses
-from gridcrf._denoise.noise.judge import design, opinion, verdict
-from gridcrf._denoise.noise.model import CURVE_KNOTS, DRIFT_KNOTS, Noise, NoiseModel
+from gridcrf._denoise.noise.model import Noise, NoiseMap
+from gridcrf._denoise.noise.patches import Patches, Reference, patch_features
+from gridcrf._denoise.noise.spectra import PATCH, STRIDE
+from gridcrf._denoise.noise.tones import brightness_of, on_curve
+from gridcrf._engine.threads import parallel_map
+from gridcrf._image.planes import Mask
+from gridcrf._models.gaussian import GaussianCRF
+from gridcrf.solvers import ConjugateGradients
+from gridcrf.solvers._solve import solve
 
-_LOUDEST = 1e3  # Of the range.
+_MOST_CELLS = 16**2  # In a noise map.
 
 
-class Specimen(NamedTuple):
-    """A sample's (C, H, W) planes, smoothly filled where they are not known."""
+class NoiseSample(NamedTuple):
+    """Crops of an image as (C, N, H, W) planes, smoothly filled where they are not known."""
 
     planes: Plane
-    known: NDArray[np.bool_]
-    places: Plane  # (2, H, W): each pixel's row and column in the image, from 0 to 1.
+    known: Mask
+    corners: NDArray[np.intp]  # (N, 2): each crop's first row and column in the image.
     ends: Plane  # (C, 2): each plane's least and greatest value.
     zeros: Plane  # Where each plane has the image's value 0.
     units: Plane  # What 1 stands for in each plane.
-    shape: tuple[int, ...]  # Of the image.
+    components: Components
 
 
-def estimate_noise(specimen: Specimen, kind: str, sigma: float | None) -> NoiseModel:
-    """A "gaussian" level is the same everywhere, and a "poisson" variance is linear in brightness.
+def estimate_noises(sample: NoiseSample) -> list[Noise]:
+    """The noise in each component."""
+    components = sample.components
+    patches = Patches.of(sample.planes, sample.known, sample.ends, components)
+    if not patches[0].usable.any():
+        return [Noise(_rough_sigma(crops)) for crops in mix(components.forward, sample.planes)]
+    references = list(map(Reference.of, patches, brightness_of(components, sample.planes)))
+    cells, side = _cells_of(sample)
 
-    `sigma` is in the image's units.
+    def estimate(j: int) -> Noise:
+        features = patch_features(patches, references, j, is_colour=components.is_colour)
+        return _fitted(patches[j], references[j], features, cells, side)
+
+    return parallel_map(estimate, range(len(patches)))
+
+
+def _fitted(
+    patches: Patches, reference: Reference, features: Plane, cells: NDArray[np.intp], side: int
+) -> Noise:
+    usable, weights = patches.usable.ravel().astype(np.float32), stored_weights("estimator")
+    powers = patches.log_power.ravel() - reference.log_power
+    tones = reference.tones(patches.brightness.ravel())
+    summary, readings = estimator.summarise(weights, features.reshape(len(usable), -1), usable)
+    places = np.column_stack([tones, *(cells + 0.5) / (cells.max(axis=1, keepdims=True) + 1)])
+    curve = estimator.fit_curve(summary, readings, powers, places.astype(np.float32), usable)
+    evidence = estimator.map_evidence(readings, powers - on_curve(curve, tones), usable)
+    noise_map = _solved_map(summary, evidence, cells)
+
+    at_patches = noise_map[tuple(cells)]
+    offset = np.average(at_patches, weights=usable)
+    level = np.log(np.average(np.exp(on_curve(curve, tones) + at_patches), weights=usable))
+    return Noise(
+        sigma=math.exp((level + reference.log_power) / 2),
+        spectrum=np.exp(estimator.log_spectrum(summary)).clip(1e-4).reshape(BLOCK, BLOCK),
+        tones=reference.tones,
+        curve=curve + offset - level,
+        map=NoiseMap((noise_map - offset).astype(np.float32), side),
+    )
+
+
+def _solved_map(summary: estimator.Summary, evidence: Plane, cells: NDArray[np.intp]) -> Plane:
+    """The mean of the field over the map's cells, each of which averages its patches' evidence."""
+    grid = tuple(cells.max(axis=1) + 1)
+    totals, counts = np.zeros((*grid, evidence.shape[1])), np.zeros((*grid, 1))
+    np.add.at(totals, tuple(cells), evidence)
+    np.add.at(counts, tuple(cells), 1)
+    terms = estimator.map_terms(summary, totals / np.maximum(counts, 1))
+    mean, precision, weights = (term.astype(np.float32) for term in terms)
+    field = GaussianCRF(mean, precision, weights, assume_definite=True)
+    return solve(field, ConjugateGradients(multigrid=False), tol=1e-3).labels
+
+
+def _cells_of(sample: NoiseSample) -> tuple[NDArray[np.intp], int]:
+    """The (2, patches) cell of the noise map in which each patch lies, and a cell's side.
+
+    Cells are wide enough that the gaps between evenly spread crops leave none of them empty.
     """
-    components = Components.of(specimen.planes, specimen.units)
-    is_told = sigma is not None and kind not in ("poisson", "correlated")
-    heard = []
-    if not is_told or components.is_shared:
-        heard = witnesses(
-            specimen.planes, specimen.known, specimen.ends, specimen.places, components
-        )
-    if heard:
-        noises = judged(heard, components)
-    elif sigma is None:
-        noises = [Noise(_rough_sigma(plane)) for plane in mix(components.forward, specimen.planes)]
-    else:
-        noises = [Noise(0.0)] * len(components.forward)
-
-    limits = _limits(specimen, noises[0], "gaussian" if is_told else kind)
-    if heard and np.isfinite(limits).any():
-        bounded = components.shares * components.scales @ np.clip(limits, -_LOUDEST, _LOUDEST)
-        tones = (witness.evidence.places[:, 0] for witness in heard)
-        noises = list(map(before_clipping, noises, bounded, tones))
-
-    if kind == "poisson" and heard:
-        zeros = (components.shares * components.scales) @ specimen.zeros
-        noises = list(map(_with_photon_curve, noises, heard, zeros.tolist()))
-    elif kind == "gaussian" or is_told:
-        noises = [Noise(noise.sigma, noise.spectrum, noise.tones) for noise in noises]
-    if is_told:
-        noises[0] = noises[0]._replace(spectrum=WHITE)
-    if sigma is not None:
-        noises = _at_level(noises, components, specimen.units, sigma)
-    return NoiseModel(components, noises, specimen.shape, limits)
+    sides = sample.planes.shape[2:]
+    within = np.indices([(side - PATCH) // STRIDE + 1 for side in sides]) * STRIDE + PATCH // 2
+    centres = (sample.corners.T[:, :, None, None] + within[:, None]).reshape(2, -1)
+    pitch = max(np.median(np.diff(np.unique(starts), prepend=0)) for starts in sample.corners.T)
+    area = math.prod((centres.max(axis=1) + PATCH // 2).tolist())
+    side = max(STRIDE * math.ceil(math.sqrt(area / _MOST_CELLS) / STRIDE), int(pitch))
+    return centres // side, side
 
 
-def _limits(specimen: Specimen, lead: Noise, kind: str) -> Plane:
-    """Where each channel's noise was cut off. A camera does that before it shapes the noise."""
-    limits = np.repeat([[-np.inf, np.inf]], len(specimen.planes), axis=0)
-    if kind == "gaussian" or lead.is_white:
-        for row, plane, known, ends in zip(limits, *specimen[:2], specimen.ends, strict=True):
-            row[:] = piles(plane[known], ends)
-            if (
-                kind != "gaussian"
-                and row[0] > -np.inf
-                and (kind == "poisson" or is_counted(plane[known], lead))
-            ):
-                row[0] = -np.inf
-    return limits
-
-
-def judged(heard: list[Witness], components: Components) -> list[Noise]:
-    noises = []
-    for evidence, tones, energy in heard:
-        lead = heard[0].evidence if components.is_colour else evidence
-        present = np.ones_like(evidence.levels)
-        said = opinion(stored_weights("judge"), evidence.clues, lead.clues, present)
-        knots, log_spectrum = verdict(said, evidence, present)
-        variance = float(np.exp(design(evidence.places) @ knots).mean())
-        curve, drift = knots[:CURVE_KNOTS] - np.log(variance), knots[CURVE_KNOTS:]
-        spectrum = np.exp(log_spectrum).clip(1e-4).reshape(BLOCK, BLOCK)
-        drift = drift.reshape(DRIFT_KNOTS, DRIFT_KNOTS)
-        noises.append(Noise((variance * energy) ** 0.5, spectrum, tones, curve, drift))
-    return noises
-
-
-class PhotonLine(NamedTuple):
-    """A variance in proportion to the light, which is the brightness above a black level."""
-
-    black: float  # From the tones' low end. Read noise acts as a lower black level.
-    light: float  # Its mean.
-    misfit: float  # The root mean square of the error in the log variance.
-
-    @classmethod
-    def of(cls, noise: Noise, tones: Plane, zero: float = np.inf) -> "PhotonLine":
-        """The nearest to a curve, at these tones. Black is at `zero` if the curve allows."""
-        steps = np.linspace(0, 1, CURVE_KNOTS)
-        brightness, wanted = (np.interp(tones, steps, x) for x in (noise.tones.knots, noise.curve))
-
-        def line(black: float) -> PhotonLine:
-            misfit = np.std(wanted - np.log(brightness - black))
-            return cls(black, float(np.mean(brightness - black)), float(misfit))
-
-        # From just under the darkest tone, to so far below that the noise is as good as Gaussian.
-        blacks = brightness.min() - noise.tones.length * np.geomspace(1e-4, 30, 60)
-        best = min(map(line, blacks.tolist()), key=lambda each: each.misfit)
-        black = zero - noise.tones.low
-        if black < brightness.min() and line(black).misfit < best.misfit + 0.06:
-            return line(black)
-        return best
-
-
-def _with_photon_curve(noise: Noise, witness: Witness, zero: float) -> Noise:
-    line, knots = PhotonLine.of(noise, witness.evidence.places[:, 0], zero), noise.tones.knots
-    curve = np.log(np.maximum(knots - line.black, knots[1] / 3) / line.light)
-    return Noise(noise.sigma, noise.spectrum, noise.tones, curve)
-
-
-def _at_level(
-    noises: list[Noise], components: Components, units: Plane, sigma: float
-) -> list[Noise]:
-    """`sigma` in each channel. Where they share their noise, it adds up in the first component."""
-    with np.errstate(over="ignore"):
-        channels = np.minimum(sigma / units, _LOUDEST)
-    levels = np.linalg.norm(components.forward * channels, axis=1)
-    if components.is_shared and noises[0].sigma:
-        found = np.clip([noise.sigma / noises[0].sigma for noise in noises], 0.1, 1)
-        levels = found * np.linalg.norm(components.scales * channels) / np.linalg.norm(found)
-    return [n._replace(sigma=level) for n, level in zip(noises, levels.tolist(), strict=True)]
-
-
-def _rough_sigma(plane: Plane) -> float:
+def _rough_sigma(crops: Plane) -> float:
     """For a picture too small or thin to hold a patch: from its smoother second differences."""
-    bends = np.abs(np.diff(plane, 2, axis=int(np.argmax(plane.shape))))
+    bends = np.abs(np.diff(crops, 2, axis=1 + int(np.argmax(crops.shape[1:]))))
     if bends.size < 64:
         return 0.0
     return float(np.quantile(bends, 0.3)) / NormalDist().inv_cdf(0.65) / 6**0.5
