@@ -36,6 +36,7 @@ def denoise(arguments):
         ("", {}),
         ("--sigma 12 --strength 1.5", {"sigma": 12, "strength": 1.5}),
         ("--noise poisson", {"noise": "poisson"}),
+        ("--noise rician", {"noise": "rician"}),
         ("--colour-strength 2", {"colour_strength": 2}),
         ("--model classic", {"model": "classic"}),
         ("--solver gibbs --seed 3", {"solver": "gibbs", "seed": 3}),
@@ -55,6 +56,44 @@ def test_pages_are_denoised_one_by_one_and_alpha_is_untouched():
     assert denoise("in.tif -o out.tif") == 0
     expected = [np.dstack([gridcrf.denoise(page[..., 0]), alpha]) for page in pages]
     np.testing.assert_array_equal(tifffile.imread("out.tif"), expected)
+
+
+FILM = np.uint8(np.random.default_rng(0).normal(CLEAN[:32, :40], 10, (3, 32, 40)).clip(0, 255))
+
+
+@pytest.mark.parametrize(
+    ("axes", "flags", "is_film"),
+    [
+        ("TYX", "", True),
+        ("TYX", "--no-frames", False),
+        ("QYX", "", False),
+        ("ZYX", "--frames", True),
+    ],
+)
+def test_pages_in_time_are_a_film(axes, flags, is_film):
+    tifffile.imwrite("in.tif", FILM, photometric="minisblack", metadata={"axes": axes})
+    assert denoise(f"in.tif -o out.tif --sigma 10 {flags}") == 0
+    pages = [gridcrf.denoise(page, 10) for page in FILM]
+    expected = gridcrf.denoise(FILM, 10, frames=True) if is_film else pages
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), expected)
+
+
+def test_a_burst_becomes_one_picture_and_replaces_none_of_its_photos(capsys):
+    for number, photo in enumerate(FILM):
+        Image.fromarray(photo).save(f"{number}.png")
+    assert denoise("0.png 1.png 2.png --merge -o one.png") == 0
+    np.testing.assert_array_equal(imread("one.png"), gridcrf.merge_burst(FILM).image)
+    assert denoise("0.png 1.png --merge -o 0.png --overwrite") == 1
+    assert denoise("0.png --merge -o other.png") == 2
+    assert denoise("0.png noisy.png --merge -o other.png") == 1
+    assert "noisy.png is 80x64" in capsys.readouterr().err
+
+
+def test_a_microscopes_channels_are_not_taken_for_colours():
+    tifffile.imwrite("in.tif", FILM, imagej=True, metadata={"axes": "CYX"})
+    assert denoise("in.tif -o out.tif") == 0
+    expected = gridcrf.denoise(np.moveaxis(FILM, 0, -1), colour=False)
+    np.testing.assert_array_equal(np.moveaxis(tifffile.imread("out.tif"), 0, -1), expected)
 
 
 def test_a_mask_marks_what_to_fill_in(capsys):
@@ -144,13 +183,10 @@ def test_doing_nothing_is_said(capsys, arguments, hint):
     assert [hint in line for line in said] == ([True] if hint else [])
 
 
-def test_faint_counts_are_offered_floats(capsys):
+def test_floats_keep_the_inputs_units():
     counts = np.random.default_rng(0).poisson(CLEAN / 200).astype(np.uint16)
     tifffile.imwrite("in.tif", counts)
-    assert denoise("in.tif -o whole.tif") == 0
-    assert "pass --float" in capsys.readouterr().err
     assert denoise("in.tif -o floats.tif --float") == 0
-    assert "pass --float" not in capsys.readouterr().err
     expected = gridcrf.denoise(counts.astype(np.float32))
     np.testing.assert_array_equal(tifffile.imread("floats.tif"), expected, strict=True)
     assert denoise("in.tif -o floats.png --float") == 2

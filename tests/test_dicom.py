@@ -106,6 +106,7 @@ def test_an_enhanced_file_orders_its_frames_by_their_own_positions():
         group(PlanePositionSequence={"ImagePositionPatient": list(at)}) for at in STEPS[::-1]
     ]
     made.save_as("all.dcm", enforce_file_format=True)
+    assert not io.is_folder(".")
     save_series("ct")
     np.testing.assert_array_equal(io.read("all.dcm").array, UNITS)
     assert io.read("all.dcm").transform == io.read("ct").transform

@@ -115,7 +115,7 @@ def test_an_imagej_hyperstack_is_denoised_as_volumes_with_channels(either_way, t
         assert (tiff.series[0].axes, tiff.pages[0].resolution) == ("TZCYX", (5, 5))
         assert tiff.imagej_metadata.items() >= (IMAGEJ | CHANNELS).items()
         np.testing.assert_array_equal(tiff.imagej_metadata["LUTs"], LUTS)
-        expected = gridcrf.denoise(frames[1], 10, spacing=VOXEL)
+        expected = gridcrf.denoise(frames[1], 10, spacing=VOXEL, colour=False)
         assert_close(np.moveaxis(tiff.asarray()[1], 1, -1), expected)
 
 
@@ -168,7 +168,8 @@ def test_ome_xml_is_true_of_the_new_file(either_way):
         assert (pixels.physical_size_z, pixels.physical_size_x) == pytest.approx((0.5, 0.2))
     assert (mask.images[0].pixels.size_c, mask.images[0].pixels.size_z) == (1, 8)
     assert_close(
-        np.moveaxis(tifffile.imread("out.tif"), 0, -1), gridcrf.denoise(TWO, 10, spacing=VOXEL)
+        np.moveaxis(tifffile.imread("out.tif"), 0, -1),
+        gridcrf.denoise(TWO, 10, spacing=VOXEL, colour=False),
     )
     assert overlap(tifffile.imread("mask.tif"), BALL) > 0.85
 
@@ -200,7 +201,8 @@ def test_ome_zarr_keeps_its_axes_scales_and_levels(either_way, version):
     assert clean.metadata["channel_names"] == ["a", "b"]
     assert zarr.open("out.zarr/s0").fill_value == 7
     assert_close(
-        np.moveaxis(clean.data[0].compute(), 0, -1), gridcrf.denoise(TWO, 10, spacing=VOXEL)
+        np.moveaxis(clean.data[0].compute(), 0, -1),
+        gridcrf.denoise(TWO, 10, spacing=VOXEL, colour=False),
     )
     assert overlap(mask.data[0][0].compute(), BALL) > 0.85
     succeed("refine in.zarr map.npy -o mask.zarr --overwrite")
@@ -291,7 +293,7 @@ def test_a_stack_without_axes_goes_page_by_page_unless_told(capsys):
     np.testing.assert_array_equal(tifffile.imread("again.tif")[3], gridcrf.denoise(expected[3], 10))
     assert io.read(Path("again.tif")).summary() == "48x40x8 volume at 2x2x5 µm"
     assert nibabel.load("volume.nii").header.get_zooms() == (2, 2, 5)
-    both = gridcrf.denoise(TWO, 10, spacing=VOXEL)
+    both = gridcrf.denoise(TWO, 10, spacing=VOXEL, colour=False)
     np.testing.assert_array_equal(np.load("out.npy"), np.moveaxis(both, -1, 0))
 
 

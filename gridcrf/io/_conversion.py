@@ -47,7 +47,7 @@ def log_losses(target: Target, form: Format, image: Image) -> None:
             target.warn(f"holds no {name}, so that was left out; a {keeper.suffixes[0]} keeps it")
     lost = list(image.metadata.unread)
     for name, native in image.metadata.native.items():
-        lost += native.contents() if name != form.name else []
+        lost += [] if name == form.name or image.storage.is_derived else native.contents()
     if lost:
         warn(target.path, f"the input's {' and '.join(lost)} were not copied")
 

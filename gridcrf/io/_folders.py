@@ -24,9 +24,10 @@ def is_folder(path: FileName) -> bool:
     folder = Path(path)
     if not folder.is_dir() or is_zarr(folder):
         return False
-    slices = _slices(folder)
-    others = (file for file in _visible(folder) if file not in slices and format_by_suffix(file))
-    return not slices or sum(1 for _ in others) >= len(slices)
+    dicom = dicom_files(folder)
+    others = sum(bool(format_by_suffix(file)) for file in set(_visible(folder)) - set(dicom))
+    # One multi-frame file, alone in its folder, is a series too.
+    return others >= (len(dicom) if dicom[1:] and _slices(folder) else len(dicom) == 1)
 
 
 def list_images(folder: FileName) -> list[Path]:

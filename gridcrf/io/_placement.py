@@ -132,7 +132,10 @@ class Placement:
 
     def check_overlap(self) -> None:
         if not self.coverage():
-            raise UnreadableError("lies outside its image, by the coordinates that both files give")
+            raise UnreadableError(
+                "lies outside its image, by the coordinates that both files give; correct them, or "
+                "for a prediction pass --fit stretch to ignore them"
+            )
 
     def covered(self, lazy: bool) -> Any:
         """The (Z, H, W) pixels of the target that the source reaches. None if that is all."""

@@ -1,6 +1,6 @@
-"""Denoise one file, frame by frame, and write and print all that was asked for."""
+"""Denoise one file, and write and print all that was asked for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gridcrf
 from gridcrf import Restoration, io
 from gridcrf.support import atomic_write, rescale, value_range
 from gridcrf_apps._terminal import by_frame, naming, note, report
@@ -18,12 +17,11 @@ from gridcrf_apps.cli._inputs import Inputs, is_lazy, require_memory_for
 from gridcrf_apps.cli._labelling import Array
 from gridcrf_apps.cli._pages import page_name, telling_page
 from gridcrf_apps.cli._references import Reference, Scores, read_references, shown_values
+from gridcrf_apps.cli._restoring import Division, Part, merge
 
 _GLANCE = 1024  # Sets the size of the part of a lazy result that is compared with its input.
 
-Done = list[
-    tuple[io.Image, Restoration | None]
-]  # Each frame, and its result unless it has no data.
+Done = list[tuple[io.Image, Restoration | None]]  # Each part, and its result unless it has no data.
 
 
 class SideFiles(NamedTuple):
@@ -37,20 +35,38 @@ class SideFiles(NamedTuple):
 
 @dataclass
 class Denoiser:
-    """`settings` are keywords of `gridcrf.restore`, and `limits` come from `shared_limits`."""
+    """The work of one command.
+
+    Attributes
+    ----------
+    settings
+        Keywords of `gridcrf.restore`.
+    limits
+        From `shared_limits`.
+    frames
+        Whether pages are a film. With None, each file decides.
+    burst
+        The photos to merge into the input.
+    """
 
     files: Inputs
     side: SideFiles
     settings: Mapping[str, Any]
     as_floats: bool
     limits: Mapping[str, tuple[float, float]]
+    frames: bool | None = None
+    burst: Sequence[Path] = ()
     scores: list[Scores] = field(default_factory=list)
 
     def write(self, job: Job) -> None:
         images, side = self.files.open_all(job.source), self.side
         reference = side.references.get(job.source)
         require_memory_for(
-            images[0], reference=reference, figure=side.figure, uncertainty=side.uncertainty
+            images[0],
+            reference=reference,
+            figure=side.figure,
+            uncertainty=side.uncertainty,
+            merge=self.burst,
         )
         io.check_writable(job.target, images)
         if side.uncertainty:
@@ -58,21 +74,26 @@ class Denoiser:
         references = read_references(reference, images, self.files.reading) if reference else []
         images = list(map(self._prepared, images))
 
+        divisions = [Division.of(job.source, image, self.frames) for image in images]
         with naming(image=job.source, mask=side.mask):
             with noting_warnings(job.target):
-                done = self._restored(job, images)
+                done = self._restored(job, divisions)
             hint = self._hint(done)  # Before the result is written, as it may replace its input.
-            arrays = (result.image if result else frame.array for frame, result in done)
-            cleaned = [image.with_array(array) for image, array in _joined(images, arrays)]
+            arrays = (result.image if result else part.array for part, result in done)
+            cleaned = [
+                x.with_array(d.joined(arrays)) for x, d in zip(images, divisions, strict=True)
+            ]
             compute = self.files.computing(job.source.name)
             io.write(job.target, cleaned, overwrite=job.overwrite, compute=compute)
         if side.uncertainty:
             deviations = (r.std if r else np.zeros_like(x.array, np.float32) for x, r in done)
-            _write_uncertainty(side.uncertainty, list(_joined(images, deviations)), job.overwrite)
+            joined = [(division.image, division.joined(deviations)) for division in divisions]
+            _write_uncertainty(side.uncertainty, joined, job.overwrite)
         if side.figure:
             _write_figure(side.figure, job, images[0], cleaned[0], next(iter(references), None))
 
         manner = ", in chunks" * is_lazy(images[0])
+        manner += f", from {len(self.burst) + 1} photos" * bool(self.burst)
         report(f"{job.target}: {summary(images, [result for _, result in done if result])}{manner}")
         if hint:
             note(f"{job.target}: {hint}")
@@ -88,31 +109,27 @@ class Denoiser:
         limits = self.limits.get(image.array.dtype.name)
         return image.with_limits(*limits) if limits and image.white is None else image
 
-    def _restored(self, job: Job, images: list[io.Image]) -> Done:
-        frames = []
-        for image in images:
-            missing = io.read_missing(self.side.mask, image) if self.side.mask else None
-            for index in np.ndindex(image.series_shape):
-                marked = None if missing is None else np.broadcast_to(missing, image.grid)[index]
-                frames.append((image.part(index), marked))
-        results = by_frame(job.source.name, self._restore, frames)
+    def _restored(self, job: Job, divisions: list[Division]) -> Done:
+        mask, wants_deviation = self.side.mask, self.side.uncertainty is not None
+        parts = [
+            part
+            for division in divisions
+            for part in division.parts(io.read_missing(mask, division.image) if mask else None)
+        ]
+
+        def restore(part: Part, progress: Any) -> Restoration | None:
+            more = {"uncertainty": wants_deviation, "progress": progress}
+            if not self.burst:
+                return part.restore(self.settings, **more)
+            photos = {path: self._prepared(self.files.open_all(path)[0]) for path in self.burst}
+            return merge(
+                {job.source: divisions[0].image, **photos}, part.missing, self.settings, **more
+            )
+
+        results = by_frame(job.source.name, restore, parts)
         if not any(results):
             raise ValueError(f"{job.source} has no data at any pixel")
-        return [(frame, result) for (frame, _), result in zip(frames, results, strict=True)]
-
-    def _restore(self, part: tuple[io.Image, Array | None], progress: Any) -> Restoration | None:
-        frame, missing = part
-        options = {"mask": gaps_in(frame, missing), "spacing": frame.voxel, **self.settings}
-        if is_lazy(frame):
-            from gridcrf.dask import restore
-
-            return restore(frame.array, **options)
-        if (void := frame.nodata_pixels()) is not None and void.all():
-            return None
-        wants_deviation = self.side.uncertainty is not None
-        return gridcrf.restore(
-            frame.array, uncertainty=wants_deviation, progress=progress, **options
-        )
+        return [(part.image, result) for part, result in zip(parts, results, strict=True)]
 
     def _hint(self, done: Done) -> str | None:
         """What to say if no noise was removed."""
@@ -154,25 +171,12 @@ def shared_limits(files: Inputs, jobs: Sequence[Job]) -> dict[str, tuple[float, 
     return limits
 
 
-def gaps_in(frame: io.Image, missing: Array | None) -> Array | None:
-    """The values to fill in: those with no data, and those at the `missing` pixels."""
-    absent = frame.nodata_values()
-    if absent is None or missing is None:
-        return missing if absent is None else absent
-    return absent | (missing[..., None] if frame.has_channels else missing)
-
-
 def _middle_of(frame: io.Image, result: Restoration) -> tuple[io.Image, Restoration]:
     """Part of one chunk, which is computed again."""
     crop = tuple(slice(n // 2, n // 2 + _GLANCE // len(frame.grid) ** 2) for n in frame.grid)
     before, after = np.asarray(frame.array[crop]), np.asarray(result.image[crop])
     hidden = None if frame.hidden is None else np.asarray(frame.hidden[crop])
     return replace(frame, array=before, alpha=None, hidden=hidden), replace(result, image=after)
-
-
-def _joined(images: list[io.Image], frames: Iterator[Any]) -> Iterator[tuple[io.Image, Array]]:
-    for image in images:
-        yield image, image.joined([next(frames) for _ in np.ndindex(image.series_shape)])
 
 
 def _write_uncertainty(

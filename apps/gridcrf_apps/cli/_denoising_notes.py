@@ -26,6 +26,8 @@ def summary(images: list[io.Image], results: list[Restoration]) -> str:
         if values:
             ends = dict.fromkeys(f"{value:.4g}" for value in (min(values), max(values)))
             parts.append(f"{name} {' to '.join(ends)}")
+    if removed := sum(result.removed or 0 for result in results):
+        parts.append(f"removed {removed:,} hot pixels or impulses")
     return ", ".join(parts)
 
 
@@ -37,7 +39,7 @@ def noting_warnings(target: Path) -> Iterator[None]:
         yield
     texts = {each.lineno: str(each.message) for each in caught if each.category is UserWarning}
     for text in texts.values():  # One of each kind, however many pages there are.
-        note(f"{target}: {text}{' (pass --float)' if 'as floats' in text else ''}.")
+        note(f"{target}: {text}.")
 
 
 def advice(noise: str, settings: Mapping[str, Any]) -> str:

@@ -13,10 +13,10 @@ from gridcrf import denoise_crops, io
 from gridcrf.support import atomic_write, contrast_limits
 from gridcrf_apps._plots.before_and_after import show
 from gridcrf_apps._terminal import printable, report
-from gridcrf_apps.cli._denoising import gaps_in
 from gridcrf_apps.cli._inputs import Inputs, require_memory_for
 from gridcrf_apps.cli._labelling import Array
 from gridcrf_apps.cli._pages import page_name, telling_page
+from gridcrf_apps.cli._restoring import colour_of, gaps_in
 
 _FACTORS = 0.5, 1, 1.5, 2.5
 _SIDE = 150
@@ -43,7 +43,14 @@ def write_preview(
     missing, absent = gaps_in(page, missing), page.nodata_values()
     page = replace(page, array=page.filled())
     windows = _telling_crops(page.array)
-    crops = denoise_crops(page.array, list(windows.values()), _FACTORS, mask=missing, **settings)
+    crops = denoise_crops(
+        page.array,
+        list(windows.values()),
+        _FACTORS,
+        mask=missing,
+        colour=colour_of(page),
+        **settings,
+    )
     description = crops[0][0].description
 
     columns = ["input", *(_flags(settings, factor) for factor in _FACTORS)]

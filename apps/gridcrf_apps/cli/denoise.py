@@ -33,13 +33,19 @@ _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE
 )
 @click.option(
     "--noise",
-    type=click.Choice(["auto", "gaussian", "poisson", "correlated", "impulse", "binary"]),
+    type=click.Choice(["auto", "gaussian", "poisson", "rician", "correlated", "impulse", "binary"]),
     default="auto",
     metavar="KIND",
     help="auto (the default) finds out. Or: gaussian (one level everywhere), poisson (photon "
-    "counts), correlated (as auto, but hot pixels stay), impulse (salt and pepper) or binary "
-    "(flipped pixels of a two-valued image).",
+    "counts), rician (magnitude MRI), correlated (as auto, but hot pixels stay), impulse (salt "
+    "and pepper) or binary (flipped pixels of a two-valued image).",
 )
+@click.option(
+    "--frames/--no-frames",
+    default=None,
+    help="The pages are a film, whose frames help each other. By default, if the file says so.",
+)
+@click.option("--merge", is_flag=True, help="Make one picture from a burst, aligned to the first.")
 @_file_option("--mask", help="An image that is white where pixels are missing, to fill them in.")
 @_options.strength
 @click.option(
@@ -83,6 +89,8 @@ _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE
 def denoise(
     inputs: tuple[Path, ...],
     output: str | None,
+    frames: bool | None,
+    merge: bool,
     mask: Path | None,
     preview: Path | None,
     reference: Path | None,
@@ -105,6 +113,7 @@ def denoise(
       gridcrf denoise noisy.png -o clean.png
       gridcrf denoise noisy.jpg --preview sheet.png
       gridcrf denoise scans/ -o cleaned/ --strength 1.5
+      gridcrf denoise shot1.jpg shot2.jpg shot3.jpg --merge -o one.jpg
       gridcrf denoise slide.tif -o slide.zarr
     """
     if output is None and (preview is None or reference or figure or uncertainty):
@@ -112,6 +121,7 @@ def denoise(
     from gridcrf_apps.cli._denoising import Denoiser, SideFiles, shared_limits
     from gridcrf_apps.cli._inputs import opening
 
+    inputs, burst = _burst(inputs, frames) if merge else (inputs, ())
     is_batch = len(inputs) > 1 or io.is_folder(inputs[0])
     if is_batch and (figure or uncertainty or preview):
         raise click.UsageError("--figure, --preview and --uncertainty take one input file")
@@ -123,13 +133,14 @@ def denoise(
         check_output(uncertainty, io.suffixes("image"), overwrite=overwrite)
     choices = {"overwrite": overwrite, "resume": resume}
     jobs = [] if output is None else _jobs(inputs, output, format_name, as_floats, **choices)
-    jobs = [replace(job, companions=(mask,) if mask else ()) for job in jobs]
+    jobs = [replace(job, companions=tuple(filter(None, [mask, *burst]))) for job in jobs]
     references = {inputs[0]: reference} if reference else {}
     if reference and io.is_folder(reference):
         jobs, references = _paired(jobs, reference)
     # Only the denoised image itself may take the place of its input.
     side_outputs = [figure, uncertainty, preview]
-    check_distinct([*(job.target for job in jobs), *side_outputs], [mask, *references.values()])
+    kept = [mask, *references.values(), *burst, *inputs * merge]
+    check_distinct([*(job.target for job in jobs), *side_outputs], kept)
     check_distinct(side_outputs, inputs)
 
     with opening(reading, scheduler) as files:
@@ -138,14 +149,27 @@ def denoise(
 
             write_preview(files, inputs[0], preview, mask, settings, overwrite)
         side = SideFiles(mask, references, figure, uncertainty)
-        denoiser = Denoiser(files, side, settings, as_floats, shared_limits(files, jobs))
-        recipe = sorted(settings.items()), as_floats, reading
+        denoiser = Denoiser(
+            files, side, settings, as_floats, shared_limits(files, jobs), frames, burst
+        )
+        recipe = sorted(settings.items()), as_floats, frames, reading
         try:
             run_jobs(
                 jobs, denoiser.write, "Denoising", recipe, (lambda _: None) if resume else None
             )
         finally:
             denoiser.report_mean_score()
+
+
+def _burst(
+    inputs: tuple[Path, ...], frames: bool | None
+) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
+    """The first photo, and the others."""
+    listed = (io.list_images(path) if io.is_folder(path) else [path] for path in inputs)
+    first, *others = dict.fromkeys(photo for photos in listed for photo in photos)
+    if frames or not others:
+        raise click.UsageError("--merge takes two photos or more, and no --frames")
+    return (first,), tuple(others)
 
 
 def _jobs(

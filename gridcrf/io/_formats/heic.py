@@ -70,5 +70,5 @@ def write_file(target: Target, images: list[Image]) -> None:
     given = {key: value for key, value in kept.items() if value}
     picture = pillow_heif.from_bytes(mode, image.plane_shape[::-1], array.tobytes())
     with target.open() as stream:
-        # Above this quality x265 takes several times as long, for no visible gain.
+        # The colours are halved in resolution, as phones write them and expect them.
         picture.save(stream, quality=85, enc_params={"preset": "fast"}, **given)

@@ -26,6 +26,7 @@ _METADATA = (b"tEXt", b"zTXt", b"iTXt", b"eXIf")
 _TONE = (b"sRGB", b"gAMA", b"cHRM", b"cICP")  # Without these, a viewer would show other colours.
 _XMP_KEY = "XML:com.adobe.xmp"
 _PROFILE_KEY = "Raw profile type "  # How ImageMagick and ExifTool store a block as text.
+_SRGB_GAMMA = 45455  # In 100,000ths.
 _COMPRESSION = 3
 
 
@@ -34,7 +35,9 @@ class ToneChunks:
     chunks: Mapping[bytes, bytes] = field(default_factory=dict)
 
     def contents(self) -> list[str]:
-        return ["HDR colour codes"] * (b"cICP" in self.chunks)
+        gamma = int.from_bytes(self.chunks.get(b"gAMA", b"")) or _SRGB_GAMMA
+        is_unusual = abs(gamma - _SRGB_GAMMA) > 1000 or b"cICP" in self.chunks
+        return ["gamma or colour codes"] * is_unusual
 
     def anonymous(self) -> "ToneChunks":
         return self

@@ -29,7 +29,8 @@ _TILE = 512
 def write_file(target: Target, images: list[Image]) -> None:
     plans = dialect.plan([_in_known_dtype(target, image) for image in images], target.is_ome)
     source = images[0].metadata.native.get("TIFF")
-    if source and source.imagej and not "".join(plans[0].layout.descriptions).startswith("ImageJ"):
+    is_imagej = "".join(plans[0].layout.descriptions).startswith("ImageJ")
+    if source and source.imagej and not is_imagej and not images[0].storage.is_derived:
         for name in replace(source, vendor_tags=(), geo_tags=(), gdal="").contents():
             warn(target.path, f"the input's {name} were not copied")
     is_big = sum(image.array.nbytes for image in images) > 2**31
