@@ -37,6 +37,15 @@ def test_the_field_removes_specks():
     assert pieces[0] > pieces[1]
 
 
+def test_outlines_in_noise_are_round_and_not_boxy():
+    """With four neighbours, a disc loses its four tips and grows four corners."""
+    y, x = np.mgrid[-16:16, -16:16]
+    found = gridcrf.segment(spots(photons=2)[0], STROKES, scope="everywhere", strength=2).labels
+    average = (found == 3).reshape(3, 32, 4, 32).mean(axis=(0, 2))
+    ring, turn = abs(np.hypot(y, x) - 9) < 2, np.cos(4 * np.arctan2(y, x))
+    assert average[ring & (turn < -0.5)].mean() - average[ring & (turn > 0.5)].mean() < 0.04
+
+
 def test_one_class_means_this_and_the_rest(scene):
     found = scene.segment(STROKES * (STROKES == 3))
     assert found.classes.tolist() == [0, 3] and iou(found.labels == 3, TRUTH) > 0.85

@@ -211,7 +211,7 @@ class _Block:
         cells = from_blocks(self._context, self._region, outer, model.geometry.cell)
         evidence = np.stack([self._unary_of(outer), cells])
         affinities = self._guides.fine_affinities(
-            model.contrast_scales, within(self._region, outer)
+            model.contrast_scales, within(self._region, outer), len(model.fine.contrast)
         )
         crf = model.fine.stronger(self._plan.strength).crf(Patch(evidence, affinities))
         return crf, within(outer, tile)

@@ -76,7 +76,7 @@ def gather(
             crops = []
             for region in _crops(site, crop, chance, rng):
                 part = within(tile, region)
-                affinities = guides.fine_affinities(scales, part)
+                affinities = guides.fine_affinities(scales, part, len(cell))
                 crops.append(_Crop(region, unary[:, *part].copy(), affinities, labels[part].copy()))
             yield Piece(tile, (cells, _majority(labels, n_classes, tile, cell)), crops)
             progress(done + 1, len(sites))

@@ -44,7 +44,7 @@ class Field(NamedTuple):
         unary = np.tensordot(patch.evidence, -self.trust, (0, 0))
         unary += self.bias.reshape(-1, *[1] * (unary.ndim - 1))
         weights = edge_weights(self.contrast, patch.affinities)
-        return GridCRF(np.moveaxis(unary, 0, -1), self.compatibility, weights)
+        return GridCRF(np.moveaxis(unary, 0, -1), self.compatibility, weights, 2 * len(weights))
 
     def stronger(self, factor: float) -> "Field":
         return self._replace(contrast=self.contrast * factor)
@@ -63,13 +63,15 @@ def edge_weights(contrast: Array, affinities: Array) -> Array:
     return np.asarray(np.einsum("dj,jd...->d...", contrast, affinities))
 
 
-def potts_field(n_classes: int, trust: Sequence[float], n_affinities: int, n_axes: int) -> Field:
+def potts_field(
+    n_classes: int, trust: Sequence[float], n_affinities: int, n_directions: int
+) -> Field:
     """Where fitting starts, and what it falls back on where the examples say little."""
     return Field(
         np.zeros(n_classes, np.float32),
         np.array(trust, np.float32),
-        np.full((n_axes, n_affinities), 3 / n_affinities, np.float32),
-        np.tile(1 - np.eye(n_classes, dtype=np.float32), (n_axes, 1, 1)),
+        np.full((n_directions, n_affinities), 3 / n_affinities, np.float32),
+        np.tile(1 - np.eye(n_classes, dtype=np.float32), (n_directions, 1, 1)),
     )
 
 

@@ -96,7 +96,8 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         The masks' values, sorted. Assign others to rename the classes.
     compatibility_ : (2, K, K) array
         The relative cost of each label (row) with each label (column) to its right, and below it.
-        For volumes a third table is for the next slice.
+        For volumes a third table is for the next slice. A picture's `Scene.segmenter` has two more,
+        for the diagonals.
     contrast_weights_ : (2, 5) array
         For each of those directions, the weight of any edge, and what likeness across it adds.
     class_colours_ : dict

@@ -68,11 +68,14 @@ def from_state(state: Stored) -> Cascade:
         return state.array(name, "f", shape, low).astype(np.float32)
 
     def field(name: str, n_evidence: int, n_affinities: int) -> Field:
+        # A model that was fitted to the strokes on a picture has the two diagonals too.
+        has_diagonals = name == "fine" and geometry.n_axes == 2 and len(state["fine_contrast"]) == 4
+        directions = 4 if has_diagonals else geometry.n_axes
         return Field(
             floats(f"{name}_bias", len(classes)),
             floats(f"{name}_trust", n_evidence, low=0),
-            floats(f"{name}_contrast", geometry.n_axes, n_affinities, low=0),
-            floats(f"{name}_compatibility", geometry.n_axes, len(classes), len(classes), low=0),
+            floats(f"{name}_contrast", directions, n_affinities, low=0),
+            floats(f"{name}_compatibility", directions, len(classes), len(classes), low=0),
         )
 
     def unary(prefix: str) -> Unary:

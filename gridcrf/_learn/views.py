@@ -27,11 +27,11 @@ class Guides(NamedTuple):
     smooth: Plane
     cells: Plane
 
-    def fine_affinities(self, scales: Array, part: Region) -> Plane:
-        return _affinities([self.sharp[part], self.smooth[part]], scales[:2])
+    def fine_affinities(self, scales: Array, part: Region, n_directions: int) -> Plane:
+        return _affinities([self.sharp[part], self.smooth[part]], scales[:2], n_directions)
 
     def coarse_affinities(self, scales: Array) -> Plane:
-        return _affinities([self.cells], scales[2:])
+        return _affinities([self.cells], scales[2:], self.cells.ndim - 1)
 
 
 class View(NamedTuple):
@@ -92,10 +92,10 @@ def _add_grain(components: Plane, rng: np.random.Generator) -> None:
         plane += np.float32(factor * level) * rng.standard_normal(plane.shape, np.float32)
 
 
-def _affinities(guides: list[Plane], scales: Array) -> Plane:
+def _affinities(guides: list[Plane], scales: Array, n_directions: int) -> Plane:
     """(B, D, ...): a constant, then each guide's likeness across the edges at each width."""
     likenesses = [
-        contrast_weights(guide, float(scale) * width, 2 * (guide.ndim - 1))
+        contrast_weights(guide, float(scale) * width, 2 * n_directions)
         for guide, scale in zip(guides, scales, strict=True)
         for width in _WIDTHS
     ]

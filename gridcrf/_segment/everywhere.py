@@ -32,7 +32,7 @@ from gridcrf._learn.segmenter import Segmenter
 from gridcrf._learn.unary import Unary, standardise, standardising
 from gridcrf._learn.views import COARSE_AFFINITIES, Guides, View, view_of
 from gridcrf._process import serial_blas
-from gridcrf._regions import Region, Shape, sides_for, tiles, whole
+from gridcrf._regions import Region, Shape, Spacing, sides_for, tiles, whole
 from gridcrf._segment.scribbles import Scribbles, constrained
 from gridcrf._segment.self_training import PixelFeatures, fit_to_strokes, prior_widths
 
@@ -83,13 +83,13 @@ class Everywhere:
         standardise(rows, self._mean, self._spread)
         self._known_rows: dict[bytes, Matrix] = {}  # By the positions of their pixels.
 
-        # The first direction is along the last axis. A voxel's edges weigh as much as a pixel's.
-        per_edge = np.reciprocal(lengths[::-1]) * 2 / np.reciprocal(lengths).sum()
-        self._contrast = np.outer(per_edge, _EDGE_COSTS).astype(np.float32)
+        self._contrast = _contrast_weights(lengths)
         # A site of a reduced preview stands for a patch, whose area outgrows its outline.
-        zoom = np.divide(self.shape, preview.shape, dtype=np.float32)[::-1, None]
-        affinities = guides.fine_affinities(self._scales, whole(preview.shape))
-        self._weights = edge_weights(self._contrast / zoom, affinities)
+        zoom = np.resize(
+            np.divide(self.shape, preview.shape, dtype=np.float32)[::-1], len(self._contrast)
+        )
+        affinities = guides.fine_affinities(self._scales, whole(preview.shape), len(zoom))
+        self._weights = edge_weights(self._contrast / zoom[:, None], affinities)
 
     def preview(self, scribbles: Scribbles, settings: SolverSettings) -> Preview:
         """The result at `preview_shape`, for full-size scribbles."""
@@ -114,7 +114,9 @@ class Everywhere:
         def work(window: Region) -> tuple[Labels, Plane]:
             unary = model.log_probabilities(self._view.features(window))
             guides = self._view.guides(window)
-            affinities = guides.fine_affinities(self._scales, whole(unary.shape[1:]))
+            affinities = guides.fine_affinities(
+                self._scales, whole(unary.shape[1:]), len(self._contrast)
+            )
             weights = edge_weights(self._contrast, affinities)
             return _solve(unary, weights, scribbles.within(window), settings)[:2]
 
@@ -136,7 +138,8 @@ class Everywhere:
         with serial_blas():
             unary = Unary(self._mean, self._spread, self._fitted(scribbles, settings.reporter))
         coarse = potts_field(len(scribbles.classes), [1], COARSE_AFFINITIES, geometry.n_axes)
-        fine = coarse._replace(trust=np.array([1, 0], np.float32), contrast=self._contrast)
+        fine = potts_field(len(scribbles.classes), [1, 0], len(_EDGE_COSTS), len(self._contrast))
+        fine = fine._replace(contrast=self._contrast)
         model = Cascade(
             geometry, scribbles.classes, self._colours, unary, self._scales, coarse, fine, 1.0
         )
@@ -172,6 +175,17 @@ class Everywhere:
             del self._known_rows[key]
         standardise(rows, self._mean, self._spread)
         return rows
+
+
+def _contrast_weights(spacing: Spacing) -> Plane:
+    """(D, B): the weight of each affinity in each direction. The first is the last axis."""
+    if len(spacing) > 2:  # A voxel's edges weigh as much as a pixel's.
+        per_edge = np.reciprocal(spacing[::-1]) * 2 / np.reciprocal(spacing).sum()
+        return np.outer(per_edge, _EDGE_COSTS).astype(np.float32)
+    # Without diagonals, outlines come out boxy. With them, each outline cuts twice the weight.
+    weights = np.tile(np.float32(_EDGE_COSTS) / 2, (4, 1))
+    weights[2:, 0] /= math.sqrt(2)  # The other affinities are divided by their length already.
+    return weights
 
 
 def _rows_in(view: View, positions: Array) -> Matrix:
