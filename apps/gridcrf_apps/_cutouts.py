@@ -1,4 +1,4 @@
-"""The cut-out of some classes: on transparency, or where a format has none, on a plain value.
+"""The cut-out of some classes: on transparency, on a backdrop, or on a plain value.
 
 A cut-out is made to be shared. So it holds neither the pixels that were removed, nor any metadata
 but its geometry and its colour profile.
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 import gridcrf
 from gridcrf import io
-from gridcrf.support import full_scale
+from gridcrf.support import full_scale, value_range
+from gridcrf_apps._backdrops import Backdrop, check_takes_backdrop, on_backdrop
 
 Array = NDArray[Any]
 
@@ -27,11 +28,18 @@ def write_cutout(
     keep: Collection[int],
     soft: bool = True,
     *,
+    backdrop: Backdrop | None = None,
     overwrite: bool = True,
 ) -> None:
     """Write the pixels of `image` whose labels are in `keep`."""
     kept, void = np.isin(labels, list(keep)), image.nodata_pixels()
     kept, image = kept if void is None else kept & ~void, image.anonymous()
+    if backdrop is not None:
+        check_takes_backdrop(image)
+        white = value_range(image.array, image.white)[1]
+        cutout = on_backdrop(_on_transparency(image, kept, soft), backdrop, white)
+        io.write(path, cutout, overwrite=overwrite)
+        return
     if _can_be_transparent(path, image):
         io.write(path, _on_transparency(image, kept, soft), overwrite=overwrite)
         return

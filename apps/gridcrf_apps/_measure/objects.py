@@ -1,54 +1,75 @@
-"""`find_objects`, and the table that it returns."""
+"""`find_objects` and `measure_objects`, and the table that they return."""
 
+import operator
 import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from skimage import measure
+from scipy import ndimage
+from skimage.measure import label
 
-from gridcrf.support import maskable_array, plain_array, require_memory
-from gridcrf_apps._measure.splitting import split_at_necks
+from gridcrf import io
+from gridcrf.support import ArgumentError, maskable_array, require_memory
+from gridcrf_apps._measure import geometry, outlines
+from gridcrf_apps._measure.calibration import Calibration
+from gridcrf_apps._measure.geometry import Mask, Numbers
+from gridcrf_apps._measure.measurements import measure
 from gridcrf_apps._measure.spreadsheets import write_csv
 
 _BYTES_PER_PIXEL = {False: 24, True: 120}  # Without and with splitting.
+_BYTES_PER_OBJECT_PIXEL = 40
+_SURROUNDINGS = 4  # The pixels around a class that splitting looks at.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Objects:
-    """What `find_objects` found.
+    """Numbered objects and their measurements.
 
     Attributes
     ----------
-    numbers : int32 array of the labels' shape
+    numbers : integer array of the labels' shape
         Each pixel's object, from 1. It is 0 where there is none.
     rows : list of dict
-        For each object: `object`, `class`, `area` or `volume`, `centroid_z` in a volume,
-        `centroid_y`, `centroid_x`, the `unit` of length, and each channel's mean intensity.
+        One for each object, in the order of their numbers. docs/counting.md defines the columns.
+    columns : list of str
     """
 
-    numbers: NDArray[np.int32]
+    numbers: Numbers
     rows: list[dict[str, Any]]
-    _columns: list[str]
+    columns: list[str]
+    _transform: io.Transform | None
 
     def __repr__(self) -> str:
-        return f"<Objects: {len(self.rows)} rows of {', '.join(self._columns)}>"
+        return f"<Objects: {len(self.rows)} rows of {', '.join(self.columns)}>"
 
     def write_csv(self, path: str | os.PathLike[str]) -> None:
         """Write the rows. A name that a spreadsheet would convert gets an apostrophe in front."""
-        write_csv(path, self._columns, self.rows)
+        write_csv(path, self.columns, self.rows)
+
+    def write_outlines(self, path: str | os.PathLike[str]) -> None:
+        """Write the outlines: a .geojson for QuPath and GIS tools, or a .zip for ImageJ.
+
+        They have their holes and classes, and in GeoJSON their rows and a map's coordinates. A
+        volume has an outline for each object in each slice.
+        """
+        traced = list(outlines.trace(self.numbers, self.rows, self._transform))
+        outlines.write_outlines(Path(path), traced)
 
 
 def find_objects(
     labels: ArrayLike,
-    image: ArrayLike | None = None,
+    image: ArrayLike | io.Image | None = None,
     *,
     spacing: ArrayLike | None = None,
     unit: str | None = None,
     background: int | Collection[int] = 0,
     split: bool = False,
+    min_size: float = 0,
+    exclude_border: bool = False,
     channel_names: Sequence[str] | None = None,
 ) -> Objects:
     """Number and measure the connected regions of each class. Pixels join at corners too.
@@ -57,8 +78,10 @@ def find_objects(
     ----------
     labels : (H, W) or (Z, H, W) integers
         Each pixel's class. What a masked array hides belongs to no object.
-    image : array of that shape, with or without channels last, optional
-        It gives the columns `mean_intensity`, or `mean_1`, `mean_2`... for several channels.
+    image : array or gridcrf.io.Image, optional
+        Of the labels' shape, with or without channels last. It gives each object's mean and
+        integrated intensity, without masked values and NaN. An `Image` also supplies its
+        calibration, its map coordinates, and the defaults of `spacing`, `unit` and `channel_names`.
     spacing : one number for each axis, optional
         A pixel's size. Centroids are measured from the centre of the first pixel.
     unit
@@ -66,97 +89,140 @@ def find_objects(
     background
         The class, or classes, that are not objects.
     split
-        Whether to separate round objects that touch, by a watershed of the distance to their
-        edge. A neck parts two if it is narrower than the smaller by a fifth, and by two pixels.
+        Whether to separate objects that touch, by their shapes and the seams in `image`. A small
+        network decides how many there are, and a CRF with the objects as labels draws the lines.
+    min_size
+        Leave out objects of fewer pixels than this, after splitting.
+    exclude_border
+        Leave out objects that touch the border or no data, since they are partly unseen.
     channel_names
         They name the columns, as in `mean_DAPI`.
     """
-    classes = _checked_labels(labels)
-    lengths = _checked_lengths(spacing, classes.ndim)
-    channels = None if image is None else _checked_channels(image, classes.shape)
-    means = _mean_columns(channel_names, 0 if channels is None else channels.shape[-1])
-    if unit is None:
-        unit = "pixel" if spacing is None else ""
-    elif not isinstance(unit, str):
-        raise TypeError(f"unit must be a name such as 'mm', got {type(unit).__name__}")
-    require_memory(classes.size * _BYTES_PER_PIXEL[bool(split)], f"labels of shape {classes.shape}")
+    classes = _checked_integers("labels", labels)
+    if not isinstance(min_size, int | float | np.number) or not min_size >= 0:
+        raise ArgumentError("min_size", f"must be a number of pixels, 0 or more, got {min_size!r}")
+    calibration = Calibration.of(classes.shape, image, spacing, unit, channel_names)
+    hidden = np.ma.getmaskarray(classes)
+    if isinstance(image, io.Image) and (nodata := image.nodata_pixels()) is not None:
+        hidden = hidden | nodata
+    classes = np.ma.getdata(classes)
+    is_object = ~np.isin(classes, _checked_background(background)) & ~hidden
+    _require_memory(is_object, bool(split))
 
-    numbers = _connected_regions(classes, _checked_background(background))
-    if split:
-        numbers = split_at_necks(numbers, lengths)
-    columns, rows = [*_shape_columns(classes.ndim), *means], []
-    for region in measure.regionprops(numbers, channels, spacing=lengths):
-        kind = int(classes[tuple(region.coords[0])])
-        geometry = map(float, (region.area, *region.centroid))
-        intensities = np.atleast_1d(region.intensity_mean).tolist() if means else []
-        values = (region.label, kind, *geometry, unit, *intensities)
-        rows.append(dict(zip(columns, values, strict=True)))
-    return Objects(numbers, rows, columns)
+    codes = np.zeros(classes.shape, np.int32)  # Each class from 1, since class 0 may be an object.
+    codes[is_object] = np.searchsorted(np.unique(classes[is_object]), classes[is_object]) + 1
+    numbers = _split(codes, calibration) if split else label(codes)
+    is_kept = np.bincount(numbers.ravel()) >= min_size
+    if exclude_border:
+        is_kept[numbers[geometry.border_of(codes.shape) | ndimage.binary_dilation(hidden)]] = False
+    is_kept[0] = False
+    numbers = (is_kept * is_kept.cumsum()).astype(np.int32)[numbers]
+
+    kinds = np.zeros(is_kept.sum() + 1, classes.dtype)
+    kinds[numbers[is_object]] = classes[is_object]
+    return _table(numbers, np.arange(len(kinds)), kinds[1:], calibration)
 
 
-def write_table(path: str | os.PathLike[str], rows: Sequence[Mapping[str, object]]) -> None:
+def measure_objects(
+    numbers: ArrayLike,
+    image: ArrayLike | io.Image | None = None,
+    *,
+    classes: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
+    unit: str | None = None,
+    channel_names: Sequence[str] | None = None,
+) -> Objects:
+    """Measure objects that are numbered already. None is joined, split or given another number.
+
+    Parameters
+    ----------
+    numbers : (H, W) or (Z, H, W) integers
+        Each pixel's object, or 0 for none. There may be gaps between the numbers.
+    classes : integer, or integers of that shape, optional
+        An object takes the commonest class of its pixels. By default, every object is of class 1.
+    image, spacing, unit, channel_names
+        As for `find_objects`.
+    """
+    given = np.ma.filled(_checked_integers("numbers", numbers), 0)
+    if given.min() < 0:
+        raise ArgumentError("numbers", f"must be 0 or more, got {given.min()}")
+    calibration = Calibration.of(given.shape, image, spacing, unit, channel_names)
+    is_object = given > 0
+    _require_memory(is_object, False)
+    names = np.r_[0, np.unique(given[is_object]).astype(np.int64)]
+    places = np.searchsorted(names, given)
+
+    if classes is None or np.ndim(classes) == 0:
+        kind = 1 if classes is None else operator.index(classes)  # type: ignore[arg-type]
+        return _table(places, names, np.full(len(names) - 1, kind), calibration)
+    classes = np.ma.getdata(_checked_integers("classes", classes))
+    if classes.shape != given.shape:
+        raise ArgumentError("classes", f"must have shape {given.shape}, got {classes.shape}")
+    return _table(places, names, _commonest(places[is_object], classes[is_object]), calibration)
+
+
+def write_table(
+    path: str | os.PathLike[str], rows: Sequence[Mapping[str, object]], *, overwrite: bool = True
+) -> None:
     """Write the rows of many files, with every column that any of them has."""
-    columns = dict.fromkeys(column for row in rows for column in row)
-    write_csv(path, list(columns) or ["file", *_shape_columns(2)], rows)
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    columns = columns or ["file", *find_objects([[0]]).columns]
+    write_csv(path, columns, rows, overwrite=overwrite)
 
 
-def _connected_regions(classes: NDArray[Any], background: NDArray[Any]) -> NDArray[np.int32]:
-    values = np.ma.getdata(classes)
-    wanted = ~np.isin(values, background) & ~np.ma.getmaskarray(classes)
-    codes = np.zeros(values.shape, np.int32)  # Class 0 may be an object.
-    codes[wanted] = np.searchsorted(np.unique(values[wanted]), values[wanted]) + 1
-    return np.asarray(measure.label(codes), np.int32)
+def _table(
+    places: Numbers, names: Numbers, kinds: NDArray[Any], calibration: Calibration
+) -> Objects:
+    """`places` numbers the objects with no gaps, and indexes the `names` that they go by."""
+    columns = {"object": names[1:], "class": kinds.astype(np.int64)}
+    columns |= measure(places, len(kinds), calibration)
+    cells = zip(*(values.tolist() for values in columns.values()), strict=True)
+    rows = [dict(zip(columns, row, strict=True)) for row in cells]
+    numbers = names.astype(np.int32 if names[-1] < 2**31 else np.int64)[places]
+    transform = calibration.map.transform if calibration.map else None
+    return Objects(numbers, rows, list(columns), transform)
 
 
-def _shape_columns(n_axes: int) -> list[str]:
-    centroid = [f"centroid_{axis}" for axis in "zyx"[-n_axes:]]
-    return ["object", "class", "area" if n_axes == 2 else "volume", *centroid, "unit"]
+def _split(codes: Numbers, calibration: Calibration) -> Numbers:
+    """Each class is split by itself, since its objects have their own size and colour."""
+    from gridcrf_apps._measure.splitting import split_touching  # It imports the solvers.
+
+    numbers, count = np.zeros_like(codes), 0
+    for code, box in enumerate(ndimage.find_objects(codes), start=1):
+        box = geometry.grown(box, _SURROUNDINGS)
+        mask, image = codes[box] == code, None
+        if calibration.channels is not None:
+            image = calibration.channels[box]
+            if np.ma.is_masked(image):
+                image = np.ma.filled(image.astype(np.float32), np.nan)
+        found = split_touching(mask, image, calibration.spacing)[mask]
+        numbers[box][mask] = count + found
+        count += int(found.max())
+    return numbers
 
 
-def _mean_columns(names: Sequence[str] | None, n_channels: int) -> list[str]:
-    if names is None:
-        names = ["intensity"] if n_channels == 1 else [str(n + 1) for n in range(n_channels)]
-    if isinstance(names, str) or len(names) != n_channels:
-        raise ValueError(
-            f"channel_names must be a name for each of the image's {n_channels} channels, got "
-            f"{names!r:.60}"
-        )
-    if len(set(names)) < n_channels:  # Microscopes do repeat them.
-        names = [f"{name}_{number}" for number, name in enumerate(names, start=1)]
-    return [f"mean_{name}" for name in names]
+def _commonest(places: Numbers, classes: NDArray[Any]) -> NDArray[Any]:
+    """For each place from 1, its most frequent class."""
+    kinds, codes = np.unique(classes, return_inverse=True)
+    pairs, counts = np.unique(places.astype(np.int64) * len(kinds) + codes, return_counts=True)
+    place, code = np.divmod(pairs[np.argsort(-counts, kind="stable")], max(len(kinds), 1))
+    return np.asarray(kinds[code[np.unique(place, return_index=True)[1]]])
 
 
-def _checked_labels(labels: ArrayLike) -> NDArray[Any]:
-    array = maskable_array("labels", labels)
+def _require_memory(is_object: Mask, split: bool) -> None:
+    needed = is_object.size * _BYTES_PER_PIXEL[split]
+    needed += int(np.count_nonzero(is_object)) * _BYTES_PER_OBJECT_PIXEL
+    require_memory(needed, f"labels of shape {is_object.shape}")
+
+
+def _checked_integers(name: str, value: ArrayLike) -> NDArray[Any]:
+    array = maskable_array(name, value)
     if array.dtype.kind == "f":
-        raise TypeError(f"labels must be integers, got dtype {array.dtype}")
+        raise TypeError(f"{name} must be integers, got dtype {array.dtype}")
     if array.ndim not in (2, 3) or array.size == 0:
-        raise ValueError(
-            f"labels must have shape (H, W) or (Z, H, W) with no empty axis, got {array.shape}"
-        )
+        problem = f"must have shape (H, W) or (Z, H, W) with no empty axis, got {array.shape}"
+        raise ArgumentError(name, problem)
     return array
-
-
-def _checked_lengths(spacing: ArrayLike | None, n_axes: int) -> tuple[float, ...]:
-    lengths = np.ones(n_axes) if spacing is None else plain_array("spacing", spacing)
-    if lengths.shape != (n_axes,) or not (np.isfinite(lengths) & (lengths > 0)).all():
-        raise ValueError(
-            f"spacing must be a finite number above 0 for each of the labels' {n_axes} axes, got "
-            f"{spacing!r:.60}"
-        )
-    return tuple(map(float, lengths))
-
-
-def _checked_channels(image: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
-    array = plain_array("image", image)
-    if shape not in (array.shape, array.shape[:-1]) or array.size == 0:
-        raise ValueError(
-            f"image must have the labels' shape {shape}, with or without channels last, got "
-            f"{array.shape}"
-        )
-    if array.dtype.kind == "f":  # Sums in single precision drift over a large object.
-        array = array.astype(np.float64, copy=False)
-    return array.reshape(*shape, -1)
 
 
 def _checked_background(background: int | Collection[int]) -> NDArray[Any]:

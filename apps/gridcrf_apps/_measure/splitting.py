@@ -1,49 +1,88 @@
-"""Separate round objects that touch, at the necks between them."""
+"""Separate objects that touch, by their shapes and by the seams that the picture shows.
+
+`fragments` and `merging` find how many objects there are, and roughly where. A CRF then gives each
+pixel to one of them. Its labels are the objects, and its energy is
+
+    E(y) = sum over pixels p of (squared distance from p to object y[p]) / radius
+         + sum over neighbours p, q with y[p] != y[q] of outline length * exp(SEAM_GAIN * detail)
+
+The distance is in standard deviations of the object's ellipse. `detail` is negative in a seam.
+So the line between two objects is short, follows their seam, and leaves both of them round.
+"""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage import measure, morphology, segmentation
 
-_WIDEST_NECK = 0.8  # Of the smaller object's width. Equal discs part at 1.2 radii between centres.
-_CONVEX = 0.85  # A hole's share of its convex hull.
+from gridcrf import GridCRF, Potts, solve
+from gridcrf_apps._measure import geometry
+from gridcrf_apps._measure.fragments import Maps, RegionGraph
+from gridcrf_apps._measure.geometry import Box, Doubles, Mask, Numbers
+from gridcrf_apps._measure.merging import merge, seam_scores
 
-
-def split_at_necks(numbers: NDArray[np.int32], spacing: tuple[float, ...]) -> NDArray[np.int32]:
-    """Number the parts of each numbered region, from 1."""
-    parts, count = np.zeros_like(numbers), 0
-    for number, box in enumerate(ndimage.find_objects(numbers), start=1):
-        # No margin past the picture's border: what is cut off there is not a neck.
-        around = tuple(slice(max(side.start - 1, 0), side.stop + 1) for side in box)
-        inside = numbers[around] == number
-        found = _parts(inside, spacing)[inside]
-        parts[around][inside] = count + np.unique(found, return_inverse=True)[1] + 1
-        count = parts[around].max()
-    return parts
+_SEAM_GAIN = 3.0
 
 
-def _parts(inside: NDArray[np.bool_], spacing: tuple[float, ...]) -> NDArray[Any]:
-    solid = _without_inclusions(inside)
-    if solid.all():
-        return solid
-    radius = ndimage.distance_transform_edt(solid, sampling=spacing)
-    # Each peak is lowered by what a neck must take off it, and at least by a pixel's roughness.
-    # Peaks that no such neck parts then flood into one plateau (Vincent, 1993).
-    lowered = np.clip(radius - min(spacing), 0, _WIDEST_NECK * radius)
-    plateaus = morphology.local_maxima(morphology.reconstruction(lowered, radius))
-    centres = measure.label(plateaus & solid)
-    if centres.max() < 2:
-        return solid
-    return np.asarray(segmentation.watershed(-radius, centres, inside.ndim, mask=solid))
+def split_touching(mask: Mask, image: NDArray[Any] | None, spacing: tuple[float, ...]) -> Numbers:
+    """Number the objects in a mask from 1. `image` has channels last, and NaN for no data."""
+    if mask.all() or not mask.any():
+        return mask.astype(np.int32)
+    maps = Maps.of(mask, image, spacing)
+    fragments = maps.fragments()
+    graph = RegionGraph.of(fragments, maps)
+    groups = merge(graph, lambda graph: seam_scores(graph, maps))
+    numbers = np.r_[0, groups + 1].astype(np.int32)[fragments]
+    _solve_field(numbers, graph.merged(groups), maps)
+    return numbers
 
 
-def _without_inclusions(inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """Fill pinholes and nucleoli, but not the concave gaps that a cluster of discs encloses."""
-    solid: NDArray[np.bool_] = ndimage.binary_fill_holes(inside)
-    if inside.ndim == 2:  # Between balls, the gaps are open.
-        for hole in measure.regionprops(measure.label(solid & ~inside, connectivity=1)):
-            if hole.solidity < _CONVEX:
-                solid[hole.slice] &= ~hole.image
-    return solid
+def _solve_field(numbers: Numbers, graph: RegionGraph, maps: Maps) -> None:
+    """Lower the energy in place, by one swap move for each pair of objects that touch.
+
+    A swap (Boykov, Veksler and Zabih 2001) shares the pixels of two labels between them in the best
+    way, which is a minimum cut. So no model needs more than two labels, or the whole picture.
+    """
+    boxes = ndimage.find_objects(numbers)
+    _, centres, covariances = geometry.ellipses(graph.regions["moments"])
+    precisions = np.linalg.inv(covariances + np.eye(numbers.ndim) / 12)
+    for pair in graph.pairs:
+        radius = graph.regions["most depth"][pair].min()
+        box = _around_seam(boxes[pair[0]], boxes[pair[1]], radius / np.array(maps.spacing))
+        sides = numbers[box][..., None] == pair + 1
+        apart = np.moveaxis(np.mgrid[box], 0, -1)[..., None, :] - centres[pair]
+        distances = np.einsum("...ki,kij,...kj->...k", apart, precisions[pair], apart)
+        unary = distances * np.prod(maps.spacing) / radius
+        second = _best_swap(sides, unary, maps.detail[box], maps.spacing)
+        moved = sides.any(axis=-1)[..., None] & (second[..., None] == (False, True))
+        if _pieces(moved) == _pieces(sides):  # No object may vanish or fall apart.
+            numbers[box][moved[..., 0]], numbers[box][moved[..., 1]] = pair + 1
+
+
+def _best_swap(sides: Mask, unary: Doubles, detail: Any, spacing: tuple[float, ...]) -> Mask:
+    """Which pixels go to the second object. Those on the box's border keep their object."""
+    inside, n_axes = sides.any(axis=-1), len(spacing)
+    unary[sides[..., ::-1] & geometry.border_of(inside.shape)[..., None]] = np.inf
+    strength = inside * np.exp(_SEAM_GAIN / 2 * detail.clip(-1, 1))
+    weights = np.zeros((len(geometry.steps(n_axes)), *inside.shape), np.float32)
+    for weight, length, (near, far) in zip(
+        weights, geometry.crofton_weights(spacing), geometry.neighbour_slices(n_axes), strict=True
+    ):
+        weight[near] = length * strength[near] * strength[far]
+    crf = GridCRF(unary.astype(np.float32), Potts(1.0), weights, offsets=geometry.steps(n_axes))
+    return np.asarray(solve(crf, "graph-cut").labels == 1)
+
+
+def _around_seam(first: Box, second: Box, margins: Doubles) -> Box:
+    """Where two boxes meet, with a margin as far as either reaches."""
+    sides = []
+    for a, b, margin in zip(first, second, np.ceil(margins).astype(int) + 1, strict=True):
+        start = max(max(a.start, b.start) - margin, min(a.start, b.start))
+        sides.append(slice(start, min(min(a.stop, b.stop) + margin, max(a.stop, b.stop))))
+    return tuple(sides)
+
+
+def _pieces(sides: Mask) -> list[int]:
+    everywhere = np.ones((3,) * (sides.ndim - 1))
+    return [ndimage.label(sides[..., k], everywhere)[1] for k in (0, 1)]

@@ -125,29 +125,37 @@ def _distinct_names(wanted: Mapping[Path, tuple[str, str]], folder: Path) -> dic
     return names
 
 
+def names_one_file(path: Path) -> bool:
+    """Whether a further output is one file, and not a folder or a pattern for many."""
+    suffix = io.split_name(path)[1]
+    return "{name}" not in path.name and (suffix == ".zarr" or bool(suffix and not path.is_dir()))
+
+
 def with_extra(
     jobs: Sequence[Job], kind: str, path: Path | None, suffixes: Sequence[str], usual: str
 ) -> list[Job]:
     """Give each job a further output: `path` itself, or a file in that folder.
 
     Such a file is named as the job's result is, and has the `usual` suffix unless that one's fits.
+    A `path` such as ``rois/{name}.zip`` gives the files another name or suffix.
     """
     if path is None:
         return list(jobs)
     suffix = io.split_name(path)[1]
-    if suffix == ".zarr" or (suffix and not path.is_dir()):
-        if jobs[1:]:
-            raise click.UsageError(
-                f"for many inputs the {kind} need a folder, but {path} names a file"
-            )
-        if suffix not in suffixes:
-            raise click.UsageError(
-                f"cannot write {path}: its name must end in {', '.join(suffixes)}"
-            )
-        return [replace(jobs[0], extras={**jobs[0].extras, kind: path})]
-    path.mkdir(parents=True, exist_ok=True)
-    names = (io.split_name(job.target) for job in jobs)
-    paths = (path / (stem + (own if own in suffixes else usual)) for stem, own in names)
+    is_one, is_pattern = names_one_file(path), "{name}" in path.name
+    if is_one and jobs[1:]:
+        raise click.UsageError(f"for many inputs the {kind} need a folder, but {path} names a file")
+    if (is_one or is_pattern) and suffix not in suffixes:
+        raise click.UsageError(f"cannot write {path}: its name must end in {', '.join(suffixes)}")
+    names = [io.split_name(job.target) for job in jobs]
+    if is_one:
+        paths = [path]
+    elif is_pattern:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        paths = [path.with_name(path.name.replace("{name}", stem)) for stem, _ in names]
+    else:
+        path.mkdir(parents=True, exist_ok=True)
+        paths = [path / (stem + (own if own in suffixes else usual)) for stem, own in names]
     return [
         replace(job, extras={**job.extras, kind: at}) for job, at in zip(jobs, paths, strict=True)
     ]

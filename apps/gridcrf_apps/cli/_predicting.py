@@ -82,6 +82,18 @@ class Predictor(NamedTuple):
         report(f"{line}, {len(np.unique(found.labels))} of {len(model.classes_)} classes")
         self.cutting.write(job, found)
 
+    def keep(self, job: Job) -> None:
+        """Measure a mask that an earlier run wrote."""
+        if self.counting.outputs:
+            image = self.open(job.source)
+
+            def relabel() -> Labelling:
+                divided = self._divided(job.source, image)
+                labels = self._labels(job, [frame.filled() for frame in divided.frames()])
+                return Labelling(image, divided.joined(labels), self.model.classes_, {})
+
+            self.counting.measure_kept(job, image, relabel)
+
     def _labels(self, job: Job, frames: list[Any]) -> list[Any]:
         if isinstance(frames[0], np.ndarray):
             return by_frame(job.source.name, self.model.predict, frames)

@@ -139,7 +139,7 @@ class Refiner:
             self.scores.add(problem, io.read_mask(job.target, problem.image).labels)
             if self.counting.outputs:
                 image = problem.without_reach() if problem.image.is_map else problem.image
-                self.counting.measure_file(job, image)
+                self.counting.measure_kept(job, image, lambda: problem.labelling(problem.solve()))
 
 
 def _kind(problem: Problem) -> tuple[object, tuple[int, ...]]:

@@ -11,6 +11,7 @@ from gridcrf import io
 from gridcrf.support import ArgumentError
 from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.painter.stroke_files import read_saved_strokes
+from gridcrf_apps._measure.background import usual_background
 from gridcrf_apps._outputs import save_with
 from gridcrf_apps._terminal import by_frame, naming, note, report
 from gridcrf_apps.cli._batch import Job
@@ -25,6 +26,7 @@ def segment_image(
     unknown: str | None,
     flags: Mapping[str, Any],
     save_model: Path | None = None,
+    background: tuple[int, ...] | None = None,
 ) -> Labelling:
     """`flags` are keywords of `gridcrf.segment`, which replace those in a file of strokes."""
     settings, order = Settings().overridden(**flags), None
@@ -47,13 +49,16 @@ def segment_image(
         found = Labelling.of_frames(
             image, _segment(image, strokes, order, box, settings), mask.colours
         )
+        if classes is not None:
+            found = found._replace(labels=classes[found.labels], classes=classes[found.classes])
         if save_model:
             model = _learned_model(image, strokes, classes, mask.colours, settings)
+            model.background = background or usual_background(
+                found.classes.tolist(), [found.labels]
+            )
             save_with(model.save, save_model, overwrite=job.overwrite)
             report(f"{save_model}: a model of {len(model.classes_)} classes")
-    if classes is None:
-        return found
-    return found._replace(labels=classes[found.labels], classes=classes[found.classes])
+    return found
 
 
 def _segment(

@@ -12,6 +12,7 @@ import numpy as np
 
 from gridcrf import Segmenter, io
 from gridcrf.support import Overlaps
+from gridcrf_apps._measure.background import usual_background
 from gridcrf_apps._outputs import save_with
 from gridcrf_apps._terminal import counted, naming, note, progress_bar, report
 from gridcrf_apps.cli._labelling import Array, Colours
@@ -178,6 +179,8 @@ def _fit(files: TrainingSet, settings: Mapping[str, Any]) -> Segmenter:
     title = f"Fitting to {counted(len(files.members), 'image')}"
     with progress_bar(title) as progress, files.arrays() as arrays:
         model.fit(*arrays, ignore=files.ignore or None, progress=progress)
+        masks = (arrays[1][at] for at in range(len(files.members)))
+        model.background = usual_background(model.classes_.tolist(), masks)
     model.class_colours_ = dict(files.colours)
     return model
 

@@ -8,7 +8,7 @@ import click
 from gridcrf import io
 from gridcrf_apps._outputs import check_distinct
 from gridcrf_apps.cli import _counting, _cutting, _options
-from gridcrf_apps.cli._batch import Job, plan_jobs, run_jobs, with_extra
+from gridcrf_apps.cli._batch import plan_jobs, run_jobs, with_extra
 
 
 @click.command()
@@ -62,6 +62,7 @@ def predict(
 
     counting.check(Path(output), overwrite, resume)
     segmenter, reading = load_segmenter(model, solver, strength, reading)
+    counting.adopt(segmenter)
     fits_png = segmenter.classes_[0] >= 0 and segmenter.classes_[-1] <= 0xFFFF
 
     def suffix_for(source: Path) -> str:
@@ -79,6 +80,7 @@ def predict(
     )
     jobs = with_extra(jobs, "probabilities", save_probabilities, io.suffixes("array"), ".npy")
     jobs = cutting.planned([replace(job, companions=(model,)) for job in jobs])
+    jobs = counting.planned(jobs)
     written = [*(path for job in jobs for path in job.outputs), *counting.outputs]
     check_distinct(written, [model, *(job.source for job in jobs)])
     settings = strength, solver, reading, counting.mask_settings, cutting.settings
@@ -86,8 +88,4 @@ def predict(
     with opening(reading, scheduler) as files, counting.writing_tables():
         predictor = Predictor(segmenter, files, counting, cutting)
 
-        def keep(job: Job) -> None:
-            if counting.outputs:
-                counting.measure_file(job, predictor.open(job.source))
-
-        run_jobs(jobs, predictor.write, "Segmenting", settings, keep if resume else None)
+        run_jobs(jobs, predictor.write, "Segmenting", settings, predictor.keep if resume else None)

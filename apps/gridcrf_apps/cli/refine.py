@@ -143,6 +143,7 @@ def refine(
     )
     jobs = with_extra(jobs, "probabilities", save_probabilities, io.suffixes("array"), ".npy")
     jobs = cutting.planned([replace(job, companions=(maps[job.source],)) for job in jobs])
+    jobs = counting.planned(jobs)
     written = [*(path for job in jobs for path in job.outputs), *counting.outputs]
     check_distinct(written, [*maps, *scores.truths.values()])
     # One mask may be refined in its place.

@@ -110,8 +110,13 @@ def segment(
         raise click.UsageError("--save-model goes with --everywhere")
     if everywhere and (box or settings["assist"]):
         raise click.UsageError("--box and --assist find single objects, so leave out --everywhere")
-    if counting and window:
-        raise click.UsageError("--objects and --split go with --scribbles or --box, and no window")
+    if window and (counting or cutting.backdrop):
+        flag = (
+            "--objects, --split and the other flags that count go"
+            if counting
+            else "--backdrop goes"
+        )
+        raise click.UsageError(f"{flag} with --scribbles or --box, and no window")
     if window and reading != _options.Reading():
         raise click.UsageError(
             "the window shows one picture: for a stack, pass --scribbles, or paint in napari"
@@ -146,16 +151,19 @@ def segment(
     from gridcrf_apps.cli._segmenting import segment_image
 
     mask = output or Path(f"{io.split_name(image)[0]}_mask{io.default_suffix(image, mask=True)}")
-    [job] = cutting.planned([Job(image, mask, io.suffixes("mask"), overwrite)])
+    counting.check(mask, overwrite)
+    jobs = cutting.planned([Job(image, mask, io.suffixes("mask"), overwrite)])
+    [job] = counting.planned(jobs, saves_model=bool(save_model))
     job.check()
     if save_model:
         check_output(save_model, [".npz"], overwrite=overwrite)
-    counting.check(mask, overwrite)
     check_distinct([*job.outputs, *counting.outputs, save_model], [image, scribbles])
 
     picture = io.read(image, **reading._asdict()).displayed()
     check_outputs_fit(job, picture)
-    found = segment_image(job, picture, scribbles, box, unknown, settings, save_model)
+    found = segment_image(
+        job, picture, scribbles, box, unknown, settings, save_model, counting.background
+    )
     cutting.kept(job, found)
     with counting.writing_tables():
         report(f"{counting.write_mask(job, found)}, {len(found.classes)} classes")
