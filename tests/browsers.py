@@ -173,17 +173,14 @@ class Notebook:
         y, x = self._on_canvas(place, (box["height"], box["width"]))
         return round(box["x"] + x), round(box["y"] + y)
 
-    def drag(self, *paths, device="mouse", button=0):
-        """Each path is the places that one pointer goes through. They move together."""
-        first = PointerInput(device, f"{device}0")
-        builder = ActionBuilder(self.driver, mouse=first)
-        others = [builder.add_pointer_input(device, f"{device}{n}") for n in range(1, len(paths))]
-        for pointer, path in zip([first, *others], paths, strict=True):
-            for step, (x, y) in enumerate(map(self.on_screen, path)):
-                pointer.create_pointer_move(0, x, y, "viewport")
-                if not step:
-                    pointer.create_pointer_down(button=button)
-            pointer.create_pointer_up(button)
+    def drag(self, places, device="mouse", button=0):
+        pointer = PointerInput(device, device)
+        builder = ActionBuilder(self.driver, mouse=pointer)
+        for step, (x, y) in enumerate(map(self.on_screen, places)):
+            pointer.create_pointer_move(0, x, y, "viewport")
+            if not step:
+                pointer.create_pointer_down(button=button)
+        pointer.create_pointer_up(button)
         builder.perform()
 
     def emit(self, kind, place, **details):

@@ -23,6 +23,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from gridcrf_apps import image_quality, sample_path
+from screens import virtual_screen
 from viewers import CENTRES, cells, overlap, settle
 
 pytestmark = pytest.mark.slow
@@ -30,15 +31,11 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def application():
-    if not all(map(shutil.which, ["Xvfb", "xdotool"])):
-        pytest.skip("needs Xvfb and xdotool")
+    if not shutil.which("xdotool"):
+        pytest.skip("needs xdotool")
     if QApplication.instance():
         pytest.skip("Qt has started without a screen: run the slow tests apart from the rest")
-    # Qt would not survive its screen, so that ends by itself, with its last client.
-    command = ["Xvfb", "-displayfd", "1", "-terminate", "-screen", "0", "1280x860x24"]
-    screen = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DISPLAY", f":{screen.stdout.readline().strip()}")
+    with virtual_screen(), pytest.MonkeyPatch.context() as patch:
         patch.setenv("QT_QPA_PLATFORM", "xcb")
         yield get_qapp()
 
@@ -70,7 +67,7 @@ class User:
         self.does("type", text)
         self.does("key", "Return")
 
-    def saves(self, button, path):
+    def picks_file(self, button, path):
         """The dialog has an event loop of its own, and no window manager gives it the keys."""
 
         def answer():
@@ -145,19 +142,36 @@ def test_paint_a_photo_and_refine_the_result(user):
     settle(panel.runner)
     user.drags(photo, (130, 240), (150, 290), (130, 340))
     settle(panel.runner)
-    first = panel.result.data.copy()
+    first = panel.painting.result.data.copy()
     assert first[145, 270] == 1 and first[350, 550] == 0
     user.does("key", "equal", "equal")
     user.drags(photo, (280, 130), (330, 180), (360, 260))
     settle(panel.runner)
-    assert panel.result.data[330, 180] == 3
+    assert panel.painting.result.data[330, 180] == 3
     user.looks("photo")
     user.does("key", "ctrl+z")
     settle(panel.runner)
-    assert np.array_equal(panel.result.data, first)
+    assert np.array_equal(panel.painting.result.data, first)
+
+    # A correction close up, in a widget that was closed and opened again.
+    strokes = panel.strokes.value
+    user.viewer.window.remove_dock_widget(panel.native)
+    strokes.name, strokes.selected_label, strokes.brush_size = "mine", 1, 3
+    panel = user.opens("Paint")
+    user.viewer.scene.camera.center, user.viewer.scene.camera.zoom = (90, 410), 8
+    user.drags(photo, (80, 408), (100, 404))
+    settle(panel.runner)
+    seen = panel.painting.result.data.copy()
+    assert seen[90, 406] == 1 and panel.strokes.value is strokes
+    user.looks("close")
+    user.picks_file(panel.save, user.folder / "strokes")
+    user.viewer.layers.remove(panel.painting.result)
+    user.viewer.layers.remove(strokes)
+    user.picks_file(panel.open, user.folder / "strokes.png")
+    settle(panel.runner)
+    assert np.array_equal(panel.painting.result.data, seen)
 
     user.viewer.window.remove_dock_widget(panel.native)
-    assert panel.strokes.value is None  # A closed widget follows no strokes.
     refine = user.opens("Refine")
     user.clicks(refine.run)
     assert "choose the prediction" in notification_manager.records.pop().message
@@ -166,7 +180,7 @@ def test_paint_a_photo_and_refine_the_result(user):
     user.clicks(refine.run)
     settle(refine.runner)
     refined = user.viewer.layers["coffee refined"].data
-    assert overlap(refined == 1, first == 1) > 0.8
+    assert overlap(refined == 1, seen == 1) > 0.8
 
 
 def test_count_coins(user):
@@ -181,10 +195,16 @@ def test_count_coins(user):
     user.drags(layer, (15, 15), (20, 72), (88, 72), (160, 75), (228, 75), (228, 210), (290, 210))
     settle(panel.runner)
     user.clicks(panel.measure)
-    settle(panel.extras)
+    table = panel.painting.table
+    settle(table.listed.runner)
     user.viewer.reset_view()
+    user.drags(layer, (125, 205))
+    assert table.selected == [table.listed.layer.data[125, 205]]
     user.looks("coins")
-    assert panel.table.numbers.data.max() == 24
+    assert len(table.listed.layer.features) == 24
+    user.clicks(table.delete)
+    settle(table.listed.runner)
+    assert len(table.listed.layer.features) == 23
 
 
 def test_from_two_strokes_in_a_volume_to_a_table_and_a_folder(user, tmp_path):
@@ -200,30 +220,31 @@ def test_from_two_strokes_in_a_volume_to_a_table_and_a_folder(user, tmp_path):
     user.does("key", "equal")
     user.drags(layer, (z, 50, 10), (z, 42, 30), (z, 20, 45), (z, 52, 70), (z, 50, 120))
     settle(panel.runner)
-    assert overlap(panel.result.data == 1, np.stack([cells()[1]] * 6)) > 0.85
+    assert overlap(panel.painting.result.data == 1, np.stack([cells()[1]] * 6)) > 0.85
 
-    user.clicks(panel.split)
     user.clicks(panel.measure)
-    settle(panel.extras)
+    table = panel.painting.table
+    user.clicks(table.split_all)
+    settle(table.listed.runner)
     user.looks("objects")
-    user.saves(panel.table.save, tmp_path / "table")
+    user.picks_file(table.save, tmp_path / "table")
     with (tmp_path / "table.csv").open() as stream:
         volumes = [float(row["volume"]) for row in csv.DictReader(stream)]
     assert volumes == pytest.approx([12 * np.pi * 6**2] * len(CENTRES), rel=0.2)
 
-    user.saves(panel.save, tmp_path / "model.npz")
-    settle(panel.extras)
+    user.picks_file(panel.learn, tmp_path / "model.npz")
+    settle(panel.learner)
     (tmp_path / "in").mkdir()
     calibration = {"resolution": (2, 2), "metadata": {"axes": "ZYX", "spacing": 2, "unit": "um"}}
     tifffile.imwrite(tmp_path / "in/a.tif", volume(9), imagej=True, **calibration)
-    for field, name in (panel.folder.images, "in"), (panel.folder.masks, "out"):
+    for field, name in (panel.models.images, "in"), (panel.models.masks, "out"):
         user.clicks(field)
         user.does("type", tmp_path / name)
-    user.clicks(panel.folder.run)
-    user.clicks(panel.folder.runner.stop)
-    settle(panel.folder.runner)
-    assert panel.folder.runner.status.value == "Cancelled." and not list(tmp_path.glob("out/*"))
-    user.clicks(panel.folder.run)
+    user.clicks(panel.models.to_folder)
+    user.clicks(panel.models.runner.stop)
+    settle(panel.models.runner)
+    assert panel.models.runner.status.value == "Cancelled." and not list(tmp_path.glob("out/*"))
+    user.clicks(panel.models.to_folder)
     user.looks("busy")
-    settle(panel.folder.runner)
+    settle(panel.models.runner)
     assert overlap(tifffile.imread(tmp_path / "out/a.tif")[3] == 1, cells()[1]) > 0.85

@@ -121,7 +121,10 @@ def test_strokes_land_where_they_are_seen_after_zooming_and_panning(notebook):
 
 
 def test_a_pinch_zooms_and_paints_nothing(notebook):
-    notebook.drag([(60, 70), (60, 50)], [(60, 110), (60, 130)], device="touch")
+    # Firefox's driver has only one finger.
+    for kind, spread in ("down", 20), ("move", 40), ("up", 40):
+        for finger, side in (8, -1), (9, 1):
+            notebook.emit(kind, (60, 90 + side * spread), pointerType="touch", pointerId=finger)
     notebook.drag([(20, 20)], device="touch")
     np.testing.assert_allclose(middle(strokes(notebook)), (40, 55), atol=1)
 

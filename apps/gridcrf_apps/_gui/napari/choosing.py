@@ -2,17 +2,29 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from magicgui.widgets import CheckBox, ComboBox, Select
 from napari import Viewer
 from napari.layers import Image, Layer
 
+from gridcrf_apps._gui.napari.layers import ROLE, source_of
 from gridcrf_apps._gui.napari.stacks import Stack, levels_of
 
-ROLE = "gridcrf"  # The key, in a layer's metadata, for what we made it as.
 _USUAL_PIXELS = 50_000_000
 _NOT_DEPTH = "t", "time", "frame", "c", "ch", "channel", "channels"
+
+
+class _Use(NamedTuple):
+    """How a widget last read an image. The next widget starts from this."""
+
+    level: int
+    is_volume: bool
+    is_channel: WeakKeyDictionary[Layer, bool]  # For the layers that were offered under With.
+
+
+_last_uses: WeakKeyDictionary[Layer, _Use] = WeakKeyDictionary()
 
 
 def layer_choices(viewer: Viewer, *kinds: Any) -> Callable[[Any], list[tuple[str, Layer]]]:
@@ -24,11 +36,34 @@ def layer_choices(viewer: Viewer, *kinds: Any) -> Callable[[Any], list[tuple[str
     ]
 
 
-def layer_box(viewer: Viewer, *kinds: type, **options: Any) -> ComboBox:
-    box = ComboBox(choices=layer_choices(viewer, *kinds), **options)
-    narrow = box.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
-    box.native.setSizeAdjustPolicy(narrow)  # A long name must not widen the dock.
-    return box
+def _reset_by_identity(box: Any, reset: Callable[[], None]) -> None:
+    """magicgui matches choices by their text, and so would lose a layer that has been renamed."""
+    chosen = box.value
+    with box.changed.blocked():
+        reset()
+        if isinstance(chosen, list):
+            box.value = [layer for layer in chosen if layer in box.choices]
+        elif chosen in box.choices:
+            box.value = chosen
+    if box.value != chosen:
+        box.changed.emit(box.value)
+
+
+class LayerBox(ComboBox):
+    """Chooses one of the viewer's layers of some kinds."""
+
+    def __init__(self, viewer: Viewer, *kinds: type, **options: Any) -> None:
+        super().__init__(choices=layer_choices(viewer, *kinds), **options)
+        narrow = self.native.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        self.native.setSizeAdjustPolicy(narrow)  # A long name must not widen the dock.
+
+    def reset_choices(self, *_: Any) -> None:
+        _reset_by_identity(self, super().reset_choices)
+
+
+class _LayerList(Select):
+    def reset_choices(self, *_: Any) -> None:
+        _reset_by_identity(self, super().reset_choices)
 
 
 class ImageChoice:
@@ -36,8 +71,8 @@ class ImageChoice:
 
     def __init__(self, viewer: Viewer) -> None:
         self._images = layer_choices(viewer, Image)
-        self.image = layer_box(viewer, Image, label="Image")
-        self.channels = Select(
+        self.image = LayerBox(viewer, Image, label="Image")
+        self.channels = _LayerList(
             choices=self._siblings,
             label="With",
             tooltip="The layers that are the image's other channels. Ctrl-click to choose.",
@@ -57,8 +92,10 @@ class ImageChoice:
         self.image.changed.connect(self._guess)
         for event in viewer.layers.events.inserted, viewer.layers.events.removed:
             event.connect(self._guess, position="last")
-        if viewer.layers.selection.active in self.image.choices:
-            self.image.value = viewer.layers.selection.active
+        active = viewer.layers.selection.active
+        for layer in source_of(active), active:
+            if layer in self.image.choices:
+                self.image.value = layer
         self._guess()
 
     def stack(self) -> Stack:
@@ -68,6 +105,8 @@ class ImageChoice:
         chosen = [layer, *self.channels.value]
         layers = tuple(each for _, each in self._images(None) if each in chosen)
         level = min(self.level.value or 0, len(levels_of(layer)) - 1)
+        is_channel = WeakKeyDictionary({each: each in layers for each in (layer, *self._known)})
+        _last_uses.update(dict.fromkeys(layers, _Use(level, self.volume.value, is_channel)))
         return Stack(layers, level, 3 if self.volume.value and layer.ndim > 2 else 2)
 
     def _guess(self) -> None:
@@ -76,11 +115,12 @@ class ImageChoice:
         layer = self.image.value
         if layer != self._guessed:
             self._guessed, self._known, self.channels.value = layer, [], []
-            if layer is not None:
-                self.volume.value = _is_volume(layer)
-                axes = 2 + self.volume.value + layer.rgb
-                sizes = [math.prod(level.shape[-axes:]) for level in levels_of(layer)]
-                self.level.value = sum(size > _USUAL_PIXELS for size in sizes[:-1])
+            if layer is not None and layer in _last_uses:
+                self.level.value, self.volume.value, is_channel = _last_uses[layer]
+                self._known = [other for other in self.channels.choices if other in is_channel]
+                self.channels.value = [other for other in self._known if is_channel[other]]
+            elif layer is not None:
+                self.level.value, self.volume.value = _usual_use(layer)
         new = [other for other in self.channels.choices if other not in self._known]
         self._known = list(self.channels.choices)
         if found := [other for other in new if self._were_split(layer, other)]:
@@ -113,5 +153,9 @@ def _kind(layer: Layer) -> object:
     return [level.shape for level in levels_of(layer)], layer.rgb, layer.metadata.get(ROLE)
 
 
-def _is_volume(layer: Layer) -> bool:
-    return layer.ndim > 2 and layer.axis_labels[-3].lower() not in _NOT_DEPTH
+def _usual_use(layer: Layer) -> tuple[int, bool]:
+    """The finest level that is not too large, and whether the layer is a volume."""
+    is_volume = layer.ndim > 2 and layer.axis_labels[-3].lower() not in _NOT_DEPTH
+    axes = 2 + is_volume + layer.rgb
+    sizes = [math.prod(level.shape[-axes:]) for level in levels_of(layer)]
+    return sum(size > _USUAL_PIXELS for size in sizes[:-1]), is_volume

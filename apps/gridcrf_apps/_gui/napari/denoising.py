@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,12 @@ from napari.layers import Layer
 from numpy.typing import NDArray
 
 import gridcrf
-from gridcrf_apps._gui.napari.choosing import ROLE
+from gridcrf.support import NOISES
+from gridcrf_apps._gui.napari.layers import ROLE, keep_in_place
 from gridcrf_apps._gui.napari.panel import Delayed, Panel, strength_slider
-from gridcrf_apps._gui.napari.stacks import Frame, Stack, Window, joined, levels_of
+from gridcrf_apps._gui.napari.stacks import Frame, Region, Stack, joined, levels_of
 from gridcrf_apps._gui.napari.working import Job, notifying
 
-_NOISES = "auto", "gaussian", "poisson", "correlated", "impulse", "binary"
 _PREVIEW_PIXELS = 500_000
 _LEAST_SIDE = 256  # Enough of a picture to estimate its noise from.
 _LEAST_SLICES = 5
@@ -28,13 +29,15 @@ Outcome = tuple[list[NDArray[Any]], str]  # An array for each layer, and the noi
 class Denoise(Panel):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.noise = ComboBox(choices=_NOISES, label="Noise")
+        self.noise = ComboBox(choices=NOISES, label="Noise")
         self.strength = strength_slider()
         self.colour_strength = strength_slider("Colour")
         self.colour_strength.tooltip = "Times the strength, for what the channels do not share."
+        self.frames = CheckBox(text="Frames of one scene", label="")
+        self.frames.tooltip = "As in a time-lapse: each frame also draws on its neighbours."
         self.preview = CheckBox(text="Preview what is in view", label="")
         self.run = PushButton(text="Denoise")
-        controls = [self.noise, self.strength, self.colour_strength, self.preview]
+        controls = [self.noise, self.strength, self.colour_strength, self.frames, self.preview]
         self.lay_out([*controls, self.run])
         self._previews: dict[Layer, Layer] = {}
         self._previewed: object = None
@@ -46,16 +49,31 @@ class Denoise(Panel):
         for event in camera.center, camera.zoom, dims.point, dims.order, dims.ndisplay:
             event.connect(self._soon.ask)
         self.run.clicked.connect(self._denoise)
+        for widget in self.choice.image, self.choice.volume:
+            widget.changed.connect(self._offer_frames)
+        self._offer_frames()
 
     def stop(self) -> None:
         super().stop()
         self.preview.value = False
         self._end_preview()
 
+    def _offer_frames(self) -> None:
+        """For a series of pictures. It starts ticked if their axis is named as time."""
+        layer = self.choice.image.value
+        is_series = layer is not None and layer.ndim > 2 and not self.choice.volume.value
+        self.frames.visible = is_series
+        self.frames.value = is_series and layer.axis_labels[-3].lower() in ("t", "time")
+
+    def _stack(self) -> Stack:
+        """Frames of one scene are read together, as the slices of a volume are."""
+        stack = self.choice.stack()
+        return replace(stack, n_axes=3) if self.frames.value else stack
+
     @notifying
     def _denoise(self) -> None:
         self.stop()
-        stack, settings = self.choice.stack(), self._settings()
+        stack, settings = self._stack(), self._settings()
         stack.require_room(stack.shape)
 
         def work(job: Job) -> Iterator[Outcome]:
@@ -70,7 +88,7 @@ class Denoise(Panel):
 
         def show(outcome: Outcome) -> str:
             for layer, result in zip(stack.layers, outcome[0], strict=True):
-                self._add(result, layer, "denoised", stack.placement())
+                keep_in_place(self._add(result, layer, "denoised", stack.placement()), stack)
                 layer.visible = False  # Channels are blended, so the noise would show through.
             return outcome[1]
 
@@ -81,17 +99,17 @@ class Denoise(Panel):
         if not self.preview.value or self.choice.image.value is None:
             self._end_preview()
             return
-        stack, settings = self.choice.stack(), self._settings()
-        frame, window = stack.frame_in(self.viewer), _in_view(stack, self.viewer)
-        if self._previewed == (stack, frame, window, settings):
+        stack, settings = self._stack(), self._settings()
+        frame, region = stack.frame_in(self.viewer), _in_view(stack, self.viewer)
+        if self._previewed == (question := (stack, stack.spacing, frame, region, settings)):
             return
-        self._previewed = stack, frame, window, settings
+        self._previewed = question
 
         def work(job: Job) -> Iterator[Outcome]:
-            yield _restored(stack, frame, window, progress=job.progress, **settings)
+            yield _restored(stack, frame, region, progress=job.progress, **settings)
 
         def show(outcome: Outcome) -> str:
-            placement = stack.placement([*frame, *(side.start for side in window)])
+            placement = stack.placement([*frame, *(side.start for side in region)])
             selected = list(self.viewer.layers.selection)
             if list(self._previews) != list(stack.layers):
                 self._remove_previews()
@@ -124,7 +142,12 @@ class Denoise(Panel):
     def _settings(self) -> dict[str, Any]:
         strength = self.strength.value
         colour = strength * self.colour_strength.value
-        return {"noise": self.noise.value, "strength": strength, "colour_strength": colour}
+        return {
+            "noise": self.noise.value,
+            "strength": strength,
+            "colour_strength": colour,
+            "frames": self.frames.value,
+        }
 
     def _add(self, data: NDArray[Any], like: Layer, role: str, placement: dict[str, Any]) -> Layer:
         looks = {name: getattr(like, name) for name in _LOOKS}
@@ -133,11 +156,12 @@ class Denoise(Panel):
         )
 
 
-def _restored(stack: Stack, frame: Frame, window: Window, **settings: Any) -> Outcome:
+def _restored(stack: Stack, frame: Frame, region: Region, **settings: Any) -> Outcome:
     """The channels are denoised together, and go back to their layers' shapes and types."""
-    originals = stack.crops(frame, window)
+    originals = stack.crops(frame, region)
     parts = [stack.channels(original) for original in originals]
-    found = gridcrf.restore(joined(parts), spacing=stack.spacing, **settings)
+    spacing = None if settings["frames"] else stack.spacing
+    found = gridcrf.restore(joined(parts), spacing=spacing, **settings)
     ends = np.cumsum([part.shape[-1] for part in parts])
     results = [original.copy() for original in originals]  # with their alpha
     for result, cleaned in zip(results, np.split(found.image, ends[:-1], axis=-1), strict=True):
@@ -148,7 +172,7 @@ def _restored(stack: Stack, frame: Frame, window: Window, **settings: Any) -> Ou
     return results, found.description
 
 
-def _in_view(stack: Stack, viewer: Viewer) -> Window:
+def _in_view(stack: Stack, viewer: Viewer) -> Region:
     """The middle of what is on the screen, and in a volume the slices beside it."""
     layer, n_frame_axes = stack.layer, len(stack.frames)
     zoom = layer.downsample_factors[layer.data_level] / stack.shrinking

@@ -2,22 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from magicgui.widgets import Container, FloatSlider, Widget
 from napari import Viewer
-from napari.layers import Layer
-from napari.utils import CyclicLabelColormap
-from numpy.typing import NDArray
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog, QSlider
 
-from gridcrf_apps._gui.napari.choosing import ROLE, ImageChoice
-from gridcrf_apps._gui.napari.stacks import Stack
+from gridcrf_apps._gui.napari.choosing import ImageChoice
 from gridcrf_apps._gui.napari.working import Runner
-
-# napari's own first colour is a dark brown, which is lost on most pictures.
-_COLOURS = "lime", "magenta", "deepskyblue", "yellow", "orangered", "cyan", "orange", "slateblue"
 
 
 class Panel(Container):
@@ -45,35 +37,26 @@ class Panel(Container):
 class Delayed(QTimer):
     """Calls a slot once a burst of events is over."""
 
-    def __init__(self, panel: Panel, slot: Callable[[], None], milliseconds: int) -> None:
+    def __init__(self, panel: Widget, slot: Callable[[], None], milliseconds: int) -> None:
         super().__init__(panel.native, singleShot=True, interval=milliseconds, timeout=slot)
 
     def ask(self) -> None:
         self.start()
 
 
-def add_labels(viewer: Viewer, data: NDArray[Any], stack: Stack, role: str, **looks: Any) -> Layer:
-    name, metadata = f"{stack.layer.name} {role}", {ROLE: role}
-    looks |= {"colormap": CyclicLabelColormap(colors=["transparent", *_COLOURS])}
-    return viewer.add_labels(data, name=name, metadata=metadata, **stack.placement(), **looks)
-
-
-def slip_in(viewer: Viewer, data: NDArray[Any], stack: Stack, role: str, place: int) -> Layer:
-    """Add an overlay at a place in the list, and leave the brush in the user's hand."""
-    layers, selected = viewer.layers, list(viewer.layers.selection)
-    layer = add_labels(viewer, data, stack, role, opacity=0.45)
-    layers.move(layers.index(layer), place)
-    layers.selection = selected
-    return layer
-
-
-def ask_where_to_save(parent: Widget, name: str) -> Path | None:
-    suffix = Path(name).suffix
-    dialog = QFileDialog(parent.native, "Save", filter=f"*{suffix}")
+def ask_where_to_save(parent: Widget, name: str, *suffixes: str) -> Path | None:
+    """A file with the ending of `name`, or with one of the other `suffixes`."""
+    endings = Path(name).suffix, *suffixes
+    dialog = QFileDialog(parent.native, "Save", filter=" ".join(f"*{end}" for end in endings))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix(suffix)  # Added before it asks whether to replace a file.
+    dialog.setDefaultSuffix(endings[0])  # Added before it asks whether to replace a file.
     dialog.selectFile(name)
     return Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+
+
+def ask_what_to_open(parent: Widget) -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(parent.native, "Open")
+    return Path(name) if name else None
 
 
 def form(*widgets: Widget) -> Container:

@@ -1,7 +1,7 @@
 """The Refine widget."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ from napari.layers import Image, Labels, Layer
 from numpy.typing import NDArray
 
 import gridcrf
-from gridcrf_apps._gui.napari.choosing import layer_box
-from gridcrf_apps._gui.napari.panel import Panel, add_labels, strength_slider
-from gridcrf_apps._gui.napari.stacks import Frame, Stack, levels_of
+from gridcrf import io
+from gridcrf_apps._gui.napari.choosing import LayerBox
+from gridcrf_apps._gui.napari.layers import add_labels
+from gridcrf_apps._gui.napari.panel import Panel, strength_slider
+from gridcrf_apps._gui.napari.stacks import Frame, Stack, levels_of, to_world
 from gridcrf_apps._gui.napari.working import Job, notifying
 
 
 class Refine(Panel):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
-        self.prediction = layer_box(self.viewer, Image, Labels, label="Prediction", nullable=True)
+        self.prediction = LayerBox(self.viewer, Image, Labels, label="Prediction", nullable=True)
         self.prediction.tooltip = "Labels, one class's probability, or an extra axis of classes."
         self.logits = CheckBox(text="Logits", label="", tooltip="Scores before the softmax.")
         self.strength = strength_slider()
@@ -37,6 +39,7 @@ class Refine(Panel):
         data = levels_of(layer)[min(stack.level, len(levels_of(layer)) - 1)]
         class_axis = _class_axis(layer, data.shape, stack)
         is_mask = isinstance(layer, Labels)
+        transforms = _transforms(layer, data.shape, class_axis, stack)
         logits, strength = self.logits.value and not is_mask, self.strength.value
 
         def read(frame: Frame) -> NDArray[Any]:
@@ -46,13 +49,30 @@ class Refine(Panel):
             index = (*frame[:before], slice(None), *frame[before:])
             return np.moveaxis(np.asarray(data[index]), class_axis - before, -1)
 
+        def on_image(values: NDArray[Any]) -> NDArray[Any]:
+            if transforms is None:
+                return values
+            grid = np.broadcast_to(np.uint8(0), stack.shape[-stack.n_axes :])
+            image = io.Image(grid, "ZYX"[-stack.n_axes :], transforms[1])
+            return io.place(values, transforms[0], image, labels=is_mask)
+
         def work(job: Job) -> Iterator[NDArray[Any]]:
             results = []
             for index, frame in enumerate(np.ndindex(stack.frames)):
-                if index:
-                    job.progress(index, math.prod(stack.frames))
-                options = {"spacing": stack.spacing, "strength": strength, "logits": logits}
-                results.append(gridcrf.refine(read(frame), stack.read(frame), **options).labels)
+                prediction = on_image(read(frame))
+                found = gridcrf.refine(
+                    prediction,
+                    stack.read(frame),
+                    spacing=stack.spacing,
+                    strength=strength,
+                    logits=logits,
+                    progress=job.part(index, math.prod(stack.frames)),
+                )
+                labels = np.ma.filled(found.labels, 0)
+                if transforms:  # Where the prediction does not reach, nothing is labelled.
+                    is_outside = np.ma.getmaskarray(prediction).reshape(*labels.shape, -1)
+                    labels[is_outside.all(axis=-1)] = 0
+                results.append(labels)
             yield np.reshape(results, stack.shape)
 
         def show(labels: NDArray[Any]) -> str:
@@ -62,6 +82,31 @@ class Refine(Panel):
             )
 
         self.runner.submit("Refining", work, show)
+
+
+def _transforms(
+    layer: Layer, shape: tuple[int, ...], class_axis: int | None, stack: Stack
+) -> tuple[io.Transform, io.Transform] | None:
+    """Those of the prediction and of the image. None if the prediction simply spans the image.
+
+    It is taken to do so if it has no scale or position of its own.
+    """
+    axes = [axis for axis in range(layer.ndim) if axis != class_axis][-stack.n_axes :]
+    image_axes = range(stack.layer.ndim)[-stack.n_axes :]
+    if len(axes) < stack.n_axes or np.allclose(to_world(layer, axes), np.eye(stack.n_axes + 1)):
+        return None
+
+    def matrix(layer: Layer, axes: Sequence[int], shape: tuple[int, ...]) -> NDArray[Any]:
+        shrinking = np.divide(levels_of(layer)[0].shape[: layer.ndim], shape[: layer.ndim])[axes]
+        to_finest = np.diag([*shrinking, 1])
+        to_finest[:-1, -1] = (shrinking - 1) / 2
+        return np.asarray(to_world(layer, axes) @ to_finest)
+
+    own, wanted = matrix(layer, axes, shape), matrix(stack.layer, list(image_axes), stack.shape)
+    is_same_size = tuple(shape[axis] for axis in axes) == stack.shape[-stack.n_axes :]
+    if is_same_size and np.allclose(own, wanted):
+        return None
+    return io.Transform.from_array_affine(own), io.Transform.from_array_affine(wanted)
 
 
 def _class_axis(layer: Layer, shape: tuple[int, ...], stack: Stack) -> int | None:

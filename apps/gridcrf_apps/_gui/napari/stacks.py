@@ -12,7 +12,7 @@ from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 
 Frame = tuple[int, ...]
-Window = tuple[slice, ...]
+Region = tuple[slice, ...]
 
 _MOST_VALUES = 1 << 31
 
@@ -75,6 +75,11 @@ class Stack:
         colours = " red", " green", " blue"
         return [layer.name + c for layer in self.layers for c in (colours if _rgb(layer) else [""])]
 
+    @property
+    def edition(self) -> tuple[int, ...]:
+        """It changes when a layer is given other data."""
+        return tuple(id(levels_of(layer)[0]) for layer in self.layers)
+
     def frame_in(self, viewer: Viewer) -> Frame:
         return self.point_in(viewer)[: -self.n_axes]
 
@@ -83,11 +88,11 @@ class Stack:
         point = np.round(self.layer.world_to_data(viewer.dims.point)) // self.shrinking
         return tuple(np.clip(point, 0, np.subtract(self.shape, 1)).astype(int).tolist())
 
-    def crops(self, frame: Frame, window: Window = ()) -> list[NDArray[Any]]:
+    def crops(self, frame: Frame, region: Region = ()) -> list[NDArray[Any]]:
         """Read a part of each layer, and no more of a lazy one."""
-        if not window:
+        if not region:
             self.require_room(self.shape[-self.n_axes :])
-        return [np.asarray(levels_of(layer)[self.level][frame + window]) for layer in self.layers]
+        return [np.asarray(levels_of(layer)[self.level][frame + region]) for layer in self.layers]
 
     def channels(self, crop: NDArray[Any]) -> NDArray[Any]:
         """A view with channels last, and without alpha."""
@@ -107,14 +112,23 @@ class Stack:
         """The keywords that put a new layer's first pixel on this level's pixel `corner`."""
         layer, shrinking = self.layer, self.shrinking
         turned = {"rotate": layer.rotate, "shear": layer.shear}
-        to_world = CompositeAffine(layer.scale, layer.translate, **turned)
+        placed = CompositeAffine(layer.scale, layer.translate, **turned)
         return turned | {
             "scale": layer.scale * shrinking,
-            "translate": to_world(shrinking * corner + (shrinking - 1) / 2),
+            "translate": placed(shrinking * corner + (shrinking - 1) / 2),
             "affine": layer.affine.affine_matrix,
             "units": layer.units,
             "axis_labels": layer.axis_labels,
         }
+
+
+def to_world(layer: Layer, axes: Sequence[int]) -> NDArray[Any]:
+    """The affine matrix from a layer's pixels to the world, along some of its axes."""
+    origin = np.array(layer.data_to_world(np.zeros(layer.ndim)))
+    steps = np.array([layer.data_to_world(step) for step in np.eye(layer.ndim)]) - origin
+    matrix = np.eye(len(axes) + 1)
+    matrix[:-1, :-1], matrix[:-1, -1] = steps.T[np.ix_(axes, axes)], origin[list(axes)]
+    return matrix
 
 
 def joined(parts: list[NDArray[Any]]) -> NDArray[Any]:

@@ -11,6 +11,8 @@ from napari.utils.notifications import notification_manager, show_error
 from qtpy.QtCore import QCoreApplication, Qt, QTimer
 from qtpy.QtWidgets import QSizePolicy
 
+from gridcrf_apps._gui.painter.editor import explain
+
 _EXPLAINED = ValueError, TypeError, OSError, ImportError, MemoryError
 _TICK_MS = 100
 
@@ -55,10 +57,7 @@ class Runner(Container):
 
     def __init__(self, steady: bool = False) -> None:
         """A steady one keeps room for its bar, so that what lies below does not jump."""
-        self.status, self._bar, self.stop = Label(), ProgressBar(), PushButton(text="Cancel")
-        self.status.native.setTextFormat(Qt.TextFormat.PlainText)
-        self.status.native.setWordWrap(True)
-        self.status.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+        self.status, self._bar, self.stop = plain_label(), ProgressBar(), PushButton(text="Cancel")
         self._row = Container(widgets=[self._bar, self.stop], layout="horizontal", labels=False)
         super().__init__(widgets=[self._row, self.status], labels=False)
         self.margins = self._row.margins = 0, 0, 0, 0
@@ -117,6 +116,15 @@ class Runner(Container):
         self._bar.native.setValue(round(100 * (share or 0)))
 
 
+def plain_label() -> Label:
+    """A label that wraps its text, and takes no layer's name for markup."""
+    label = Label()
+    label.native.setTextFormat(Qt.TextFormat.PlainText)
+    label.native.setWordWrap(True)
+    label.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
+    return label
+
+
 def notifying(method: Callable[[Any], None]) -> Callable[[Any], None]:
     """Show a slot's error as it is, where the signal would wrap it in a report of its own."""
 
@@ -132,6 +140,6 @@ def notifying(method: Callable[[Any], None]) -> Callable[[Any], None]:
 
 def _notify(error: Exception) -> None:
     if isinstance(error, _EXPLAINED):
-        show_error(str(error) or type(error).__name__)
+        show_error(explain(error) or type(error).__name__)
     else:
         notification_manager.receive_error(type(error), error, error.__traceback__)

@@ -23,6 +23,7 @@ from gridcrf_apps._gui.painter.stroke_files import (
     read_saved_strokes,
     write_strokes,
 )
+from gridcrf_apps._measure.background import usual_background
 
 Value = TypeVar("Value")
 
@@ -253,6 +254,8 @@ class Document:
         if outputs.model:
             segmenter = self.scenes.segmenter(state.marks, settings, progress)
             segmenter.class_colours_ = dict(state.colours)
+            seen = self.scenes.preview(state.marks, settings, progress).labels
+            segmenter.background = usual_background(segmenter.classes_.tolist(), [seen])
             segmenter.save(outputs.model)
         if outputs.mask or outputs.cutout:
             labels = self.scenes.segment(state.marks, settings, progress).labels

@@ -1,36 +1,72 @@
-"""Apply a saved model to a folder, by running ``gridcrf predict``."""
+"""Apply a saved model to a layer, or to a folder by running ``gridcrf predict``."""
 
+import math
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import numpy as np
 from magicgui.widgets import Container, FileEdit, PushButton
 
+import gridcrf
 from gridcrf_apps._gui.napari.panel import form
+from gridcrf_apps._gui.napari.stacks import Stack
 from gridcrf_apps._gui.napari.working import Job, Runner, notifying
+from gridcrf_apps._gui.painter.marks import Array
 
 _MOST_LINES = 5
 _GLANCE_SECONDS = 0.3
 
 
-class FolderForm(Container):
-    def __init__(self) -> None:
+class ModelForm(Container):
+    """`show` gets the chosen image's `stack`, the model's labels for it, and its background."""
+
+    def __init__(
+        self,
+        stack: Callable[[], Stack],
+        show: Callable[[Stack, Array, tuple[int, ...] | None], str],
+    ) -> None:
+        self._stack, self._show = stack, show
         self.model = FileEdit(filter="*.npz", label="Model", nullable=True)
         self.images = FileEdit(mode="d", label="Images", nullable=True)
         self.masks = FileEdit(mode="d", label="Masks", nullable=True)
         for edit in self.model, self.images, self.masks:
             edit.choose_btn.text = "…"
-        self.run, self.runner = PushButton(text="Apply to the folder"), Runner()
-        fields = form(self.model, self.images, self.masks)
-        super().__init__(widgets=[fields, self.run, self.runner], labels=False)
+        self.to_layer = PushButton(text="Apply to the image", label="")
+        self.to_folder = PushButton(text="Apply to the folder", label="")
+        self.runner = Runner()
+        fields = form(self.model, self.to_layer, self.images, self.masks, self.to_folder)
+        super().__init__(widgets=[fields, self.runner], labels=False)
         self.margins = 0, 0, 0, 0
-        self.run.clicked.connect(self._apply)
+        self.to_layer.clicked.connect(self._apply_to_layer)
+        self.to_folder.clicked.connect(self._apply_to_folder)
 
     @notifying
-    def _apply(self) -> None:
+    def _apply_to_layer(self) -> None:
+        stack, path = self._stack(), self.model.value
+        if path is None:
+            raise ValueError("choose a saved model first")
+        stack.require_room(stack.shape)
+
+        def work(job: Job) -> Iterator[tuple[Array, tuple[int, ...] | None]]:
+            model, labels = gridcrf.load(path.expanduser()), []
+            if not isinstance(model, gridcrf.Segmenter):
+                raise ValueError(f"{path.name} is a {type(model).__name__}, which takes no images")
+            for index, frame in enumerate(np.ndindex(stack.frames)):
+                pixels, progress = stack.read(frame), job.part(index, math.prod(stack.frames))
+                is_grey = pixels.shape[-1] == 1
+                labels.append(
+                    model.predict(pixels[..., 0] if is_grey else pixels, progress=progress)
+                )
+            yield np.reshape(labels, stack.shape), model.background
+
+        self.runner.submit("Applying", work, lambda outcome: self._show(stack, *outcome))
+
+    @notifying
+    def _apply_to_folder(self) -> None:
         paths = [edit.value for edit in (self.model, self.images, self.masks)]
         if None in paths:
             raise ValueError("choose a saved model, a folder of images, and one for their masks")
@@ -54,8 +90,7 @@ def _predict(job: Job, model: Path, images: Path, masks: Path) -> Iterator[str]:
         notes.seek(0)
         lines = notes.read().splitlines()
     if child.returncode:
-        errors = [line.removeprefix("Error: ") for line in lines if line.startswith("Error: ")]
-        raise OSError("\n".join(errors[-_MOST_LINES:]) or f"predict ended with {child.returncode}")
+        raise OSError("\n".join(lines[-_MOST_LINES:]) or f"predict ended with {child.returncode}")
     if not (written := _listed(masks) - before):
         raise ValueError(
             f"nothing to do: {masks} has a mask for each image. Choose an empty folder"
