@@ -209,7 +209,8 @@ def test_only_a_new_version_of_a_scan_keeps_its_free_text(suffix):
     assert b"PRIVATE" in Path(f"copy{suffix}").read_bytes()
     io.write_mask(f"mask{suffix}", image.array > 100, like=image)
     io.write(f"labels{suffix}", np.uint8(image.array > 100), like=image)
-    for name in "mask", "labels":
+    io.write(f"alike{suffix}", np.int16(image.array > 100), like=image)
+    for name in "mask", "labels", "alike":
         assert b"PRIVATE" not in Path(name + suffix).read_bytes()
         assert io.read(name + suffix).transform == image.transform
 

@@ -273,11 +273,13 @@ def test_a_two_bit_mask_has_its_own_numbers():
         assert io.read(name).array.tolist() == [[0, 85, 170, 255]]
 
 
-def test_an_npz_is_read_as_nnu_net_saves_it():
+def test_an_npz_is_read_as_nnu_net_saves_it(caplog):
+    caplog.set_level("INFO")
     scores = np.random.default_rng(0).dirichlet([1, 1], (6, 6, 6)).astype("f4")  # Z, Y, X, K
     nibabel.save(nibabel.Nifti1Image(np.zeros((6, 6, 6), "i2"), SCANNER), "in.nii")
     np.savez_compressed("case.npz", probabilities=np.moveaxis(scores, -1, 0), spacing=[1, 2, 3])
     np.testing.assert_array_equal(io.read_prediction("case.npz", io.read("in.nii")).values, scores)
+    assert not caplog.text
     np.savez("two.npz", left=PICTURE, right=SMOOTH)
     with pytest.raises(ValueError, match="holds the arrays left, right"):
         io.read("two.npz")

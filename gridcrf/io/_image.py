@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from gridcrf._checks import ArgumentError
 from gridcrf._image.levels import full_scale, rescale
 from gridcrf.io import _coding as coding
-from gridcrf.io._axes import UNNAMED, Array, is_lazy, rearranged, size_text
+from gridcrf.io._axes import UNNAMED, Array, is_lazy, size_text
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._nodata import equals_nodata, filled_from_nearest, masked, with_nodata
 from gridcrf.io._transform import Transform
@@ -106,7 +106,7 @@ class Image:
     @property
     def has_separate_channels(self) -> bool:
         """Whether the file keeps each channel on a page of its own, as microscopes do."""
-        return sample_axes(self).endswith("C")
+        return self.axes.endswith("YXC") and "C" in self.storage.axes and self.alpha is None
 
     @property
     def is_colour(self) -> bool:
@@ -279,40 +279,6 @@ class Image:
         if is_unusual and not self.storage.is_derived:
             parts.append(f"{self.channels} channels")
         return ", ".join(parts)
-
-
-# What readers and writers need. Samples are the channels and then alpha, as files hold them.
-
-
-def sample_axes(image: Image) -> str:
-    """The letters of the axes of `samples`. They end in C only for channels on their own pages."""
-    if not image.has_channels and image.alpha is None:
-        return image.axes
-    is_paged = "C" in image.storage.axes and "C" not in image.leading and image.alpha is None
-    return image.leading + ("YXC" if is_paged else "YXS")
-
-
-def stored_axes(image: Image) -> str:
-    """The same letters, in the order of the image's file."""
-    axes = sample_axes(image)
-    return "".join(sorted(axes, key=(image.storage.axes + axes).index))
-
-
-def samples(image: Image, axes: str | None = None) -> Array:
-    """The array with alpha as its last channel, and with these `axes` if they are given."""
-    array = image.array
-    if image.alpha is not None:
-        channels = array if image.has_channels else array[..., None]
-        array = np.concatenate([channels, image.alpha[..., None]], axis=-1)
-    return array if axes is None else rearranged(array, sample_axes(image), axes)
-
-
-def with_samples(image: Image, array: Array, has_alpha: bool) -> Image:
-    """The inverse of `samples`."""
-    if not has_alpha:
-        return replace(image, array=array, alpha=None)
-    channels = array[..., 0] if array.shape[-1] == 2 else array[..., :-1]
-    return replace(image, array=channels, alpha=array[..., -1])
 
 
 def without_palette(image: Image) -> Image:

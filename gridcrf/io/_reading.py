@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from gridcrf._checks import ArgumentError
 from gridcrf._extras import require_extra
 from gridcrf.io import _stored
 from gridcrf.io._alpha import looks_like_alpha
-from gridcrf.io._axes import UNNAMED, Array, normalised_axes, rearranged, turned
+from gridcrf.io._axes import UNNAMED, Array, rearranged, turned
 from gridcrf.io._folders import dicom_files
-from gridcrf.io._image import Image, samples, with_samples, without_palette
+from gridcrf.io._image import Image, without_palette
 from gridcrf.io._messages import UnreadableError, explained, remark
+from gridcrf.io._overrides import check_options, with_chosen_axes, with_spacing
 from gridcrf.io._registry import (
     DICOM,
     NIFTI,
@@ -30,8 +30,9 @@ from gridcrf.io._registry import (
     suffixes,
     why_unreadable,
 )
+from gridcrf.io._samples import samples, with_samples
 from gridcrf.io._stored import Stored, check_size
-from gridcrf.io._transform import upright, with_sizes
+from gridcrf.io._transform import upright
 from gridcrf.io._world_file import read_world_file
 
 LARGE_IF_TILED = 50_000_000  # Pixels in one frame.
@@ -74,7 +75,8 @@ def read(
         If the file is damaged, too large, or of another kind. The message says which.
     """
     options: Any = {"spacing": spacing, "unit": unit, "series": series, "lazy": lazy}
-    return without_palette(read_coded(Path(path), axes=axes, volume=volume, **options))
+    runs = _read_runs(Path(path), axes=axes, volume=volume, **options)
+    return without_palette(_only(path, runs))
 
 
 def read_all(path: FileName, **options: Any) -> list[Image]:
@@ -82,9 +84,13 @@ def read_all(path: FileName, **options: Any) -> list[Image]:
     return list(map(without_palette, _read_runs(Path(path), **options)))
 
 
-def read_coded(path: Path, **options: Any) -> Image:
-    """Like `read`, but the array of a palette image holds its indices."""
-    first, *others = _read_runs(path, **options)
+def read_overlay(path: Path, lazy: bool = False) -> Image:
+    """Read a mask or a prediction. A palette stays, and its image will settle doubtful axes."""
+    return _only(path, _read_runs(path, lazy=lazy, is_overlay=True))
+
+
+def _only(path: FileName, runs: list[Image]) -> Image:
+    first, *others = runs
     if others:
         raise ValueError(
             f"{path} has pages of different sizes or kinds; save them as several files"
@@ -174,89 +180,23 @@ def _read_runs(
     unit: str | None = None,
     series: str | None = None,
     lazy: bool = False,
+    is_overlay: bool = False,
 ) -> list[Image]:
-    _check_options(axes, spacing)
+    check_options(axes, spacing)
     if volume is None and spacing is not None and len(spacing) == 3:
         volume = True
     runs = open_header(path, series)
     if lazy:
         require_extra("dask", path)
     with explained(path):
-        runs = [_with_chosen_axes(each, axes, volume) for each in runs]
+        if not is_overlay:
+            runs = [with_chosen_axes(each, axes, volume) for each in runs]
         if spacing is not None:
-            runs = [_with_spacing(each, tuple(spacing), unit) for each in runs]
+            runs = [with_spacing(each, tuple(spacing), unit) for each in runs]
         if not lazy:
             values = sum(math.prod(each.array.shape) for each in runs)
             check_size(sum(each.pixel_count for each in runs), values)
         return [_as_image(path, each, volume is False, lazy) for each in runs]
-
-
-def _check_options(axes: str | None, spacing: Sequence[float] | None) -> None:
-    if axes is not None and not (
-        set("YX") <= set(axes) <= set("TZCYXSPQ") and len(set(axes)) == len(axes)
-    ):
-        problem = "must be Y, X and any of T, Z, C and P, each once, such as ZCYX"
-        raise ArgumentError("axes", f"{problem}; got {axes!r}")
-    if spacing is not None and not (
-        len(spacing) in (2, 3) and all(0 < x < np.inf for x in spacing)
-    ):
-        raise ArgumentError("spacing", f"must be two or three sizes above 0; got {spacing}")
-
-
-def _with_spacing(found: Stored, spacing: tuple[float, ...], unit: str | None) -> Stored:
-    problem = found.depth_problem if len(spacing) == 2 else None
-    transform = with_sizes(found.transform, spacing, unit)
-    storage = replace(found.storage, replaced_transform=found.transform)
-    return replace(found, transform=transform, storage=storage, depth_problem=problem)
-
-
-def _with_chosen_axes(found: Stored, axes: str | None, volume: bool | None) -> Stored:
-    """Apply what the user says of the axes. If that is nothing, remark on what is doubtful."""
-    storage, shape = found.storage, found.array.shape
-    if axes is None and volume is None:
-        return replace(found, remarks=found.remarks + _doubts(found))
-    if axes is None:
-        letters = _with_depth(found, bool(volume))
-    elif len(axes) != len(shape):
-        raise UnreadableError(
-            f"has {len(shape)} axes, of shape {shape}, but --axes {axes} names {len(axes)}"
-        )
-    else:
-        is_planar = "S" in storage.axes and axes[storage.axes.index("S")] == "C"
-        letters = normalised_axes(axes.replace("C", "S") if is_planar else axes)
-    if "S" not in letters and "S" in storage.axes:
-        found, storage = replace(found, has_alpha=False), replace(storage, coding="plain")
-    return replace(found, storage=replace(storage, axes=letters))
-
-
-def _with_depth(found: Stored, is_volume: bool) -> str:
-    """The letters of the axes when the pages are, or are not, one volume."""
-    letters, sizes = found.storage.axes, found.sizes
-    if found.storage.is_guess and letters == "YXS":
-        return "ZYX" if is_volume else "PYX"
-    if not is_volume or sizes.get("Z", 1) > 1:
-        return letters
-    pages = [axis for axis in letters[: letters.index("Y")] if sizes[axis] > 1 and axis != "X"]
-    if not pages:
-        raise UnreadableError("is a single picture, and cannot be read as a volume")
-    depth = max(pages, key=f"SCT{UNNAMED}".index)
-    return letters.translate(str.maketrans(depth + "Z", "Z" + depth))
-
-
-def _doubts(found: Stored) -> tuple[str, ...]:
-    sizes, storage = found.sizes, found.storage
-    unnamed = "it does not name its axes, and is read as {}; see --volume and --axes"
-    pages = math.prod(size for axis, size in sizes.items() if axis in UNNAMED)
-    if pages > 1:
-        return (unnamed.format(f"{pages} separate pages"),)
-    if storage.is_guess and sizes.get("S", 1) > 4:
-        return (unnamed.format(f"one picture of {sizes['S']} channels"),)
-    if storage.axes == "XYZT" and sizes["T"] > 1:
-        return ("its fourth axis is read as time; if it holds channels, pass --axes XYZC",)
-    # tifffile labels the pages of any stack as channels, unless it is told otherwise.
-    if sizes.get("C", 1) > 4 and sizes.get("Z", 1) == 1 and not any(found.metadata.channel_names):
-        return (f"it says that its {sizes['C']} pages are channels; see --volume and --pages",)
-    return ()
 
 
 def _as_image(path: Path, found: Stored, by_page: bool, lazy: bool) -> Image:

@@ -14,11 +14,14 @@ from gridcrf._checks import ArgumentError, maskable_array
 from gridcrf.io import _stored
 from gridcrf.io._axes import guessed_axes, is_lazy
 from gridcrf.io._conversion import for_array_format, for_picture_format, log_losses
-from gridcrf.io._image import Image, samples, with_samples
+from gridcrf.io._image import Image
 from gridcrf.io._metadata import Storage
 from gridcrf.io._registry import TIFF, ZARR, FileName, Format, format_by_suffix, suffixes
+from gridcrf.io._samples import samples, with_samples
 from gridcrf.io._stored import Compute, Target
 from gridcrf.io._world_file import check_world_file, write_world_file
+
+_SAMPLE, _FEW_VALUES = 100_003, 16
 
 
 def write(
@@ -42,7 +45,7 @@ def write(
     like : Image, optional
         The image that the array was made from, and whose axes and transform it takes. An array of
         its shape, in its dtype or in floats, is a new version of it and keeps all its metadata.
-        Any other, such as labels or probabilities, keeps only the geometry.
+        Any other keeps only the geometry, and so does one with a few values, such as labels.
     overwrite : bool
         If false, an existing file is an error, even one that another process has just made.
     compute : callable, optional
@@ -135,9 +138,8 @@ def _bare_image(array: Any) -> Image:
 def _image_like(array: Any, like: Image) -> Image:
     if not isinstance(like, Image):
         raise TypeError(f"like must be an Image from gridcrf.io.read, got {type(like).__name__}")
-    if array.shape == like.array.shape and (
-        array.dtype == like.array.dtype or array.dtype.kind == "f"
-    ):
+    is_alike = array.dtype == like.array.dtype or array.dtype.kind == "f"
+    if array.shape == like.array.shape and is_alike and not _are_labels(array, like.array):
         return like.with_array(array)
     if like.grid not in (array.shape, array.shape[:-1]):
         raise ArgumentError(
@@ -146,6 +148,15 @@ def _image_like(array: Any, like: Image) -> Image:
             f"got {array.shape}",
         )
     return like.derived(array)
+
+
+def _are_labels(array: Any, source: Any) -> bool:
+    """Whether it has a few values where its source has many, as a uint8 mask of a photo does."""
+    if is_lazy(array) or is_lazy(source):
+        return False
+    step = array.size // _SAMPLE + 1
+    own, given = (len(np.unique(each.flat[::step])) for each in (array, source))
+    return own <= _FEW_VALUES and given > 4 * own + _FEW_VALUES
 
 
 def _in_memory(target: Target, image: Image) -> Image:

@@ -8,8 +8,9 @@ import numpy as np
 import pillow_heif
 
 from gridcrf.io._formats import photo_metadata as photo
-from gridcrf.io._image import Image, samples
+from gridcrf.io._image import Image
 from gridcrf.io._metadata import Metadata, Storage
+from gridcrf.io._samples import samples
 from gridcrf.io._stored import Stored, Target, check_size
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}

@@ -14,9 +14,10 @@ import numpy as np
 
 from gridcrf.io._axes import UNNAMED, Array, normalised_axes
 from gridcrf.io._formats.photo_metadata import decoded
-from gridcrf.io._image import Image, sample_axes, samples, stored_axes
+from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
+from gridcrf.io._samples import sample_axes, samples, stored_axes
 from gridcrf.io._stored import Deferred, Stored, Target, check_numbers
 from gridcrf.io._transform import Transform, from_sizes, is_invertible
 from gridcrf.io._units import in_seconds, unit_factor, unit_name

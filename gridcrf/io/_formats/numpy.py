@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from gridcrf.io._axes import guessed_axes
-from gridcrf.io._image import Image, sample_axes, samples, stored_axes
+from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Storage
+from gridcrf.io._samples import sample_axes, samples, stored_axes
 from gridcrf.io._stored import Deferred, Stored, Target, check_numbers
 
 _USUAL_NAMES = ("probabilities", "softmax")

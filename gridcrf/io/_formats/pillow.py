@@ -11,9 +11,10 @@ import PIL.Image
 from gridcrf._image.levels import rescale
 from gridcrf.io._axes import Array
 from gridcrf.io._formats import photo_metadata as photo
-from gridcrf.io._image import Image, samples
+from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
+from gridcrf.io._samples import samples
 from gridcrf.io._stored import Stored, Target, check_size
 
 PIL.Image.MAX_IMAGE_PIXELS = None  # `check_size` sets the limit. Pillow's is below some cameras'.

@@ -15,8 +15,9 @@ from PIL import PngImagePlugin
 
 from gridcrf.io._formats import photo_metadata as photo
 from gridcrf.io._formats import pillow
-from gridcrf.io._image import Image, samples
+from gridcrf.io._image import Image
 from gridcrf.io._metadata import Metadata, Storage
+from gridcrf.io._samples import samples
 from gridcrf.io._stored import Stored, Target
 
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # A printer's profile passes 1 MB.

@@ -11,9 +11,10 @@ from typing import Any
 
 from gridcrf._labels.layout import layout_fit
 from gridcrf.io._axes import Array, rearranged, size_text, turned
-from gridcrf.io._image import Image, sample_axes, samples, stored_axes
+from gridcrf.io._image import Image
 from gridcrf.io._messages import explained, remark
 from gridcrf.io._placement import Placement
+from gridcrf.io._samples import sample_axes, samples, stored_axes
 
 _SQUARE = 0.05  # In the logarithm of the aspect.
 

@@ -18,7 +18,7 @@ from gridcrf.io._labels.numbering import Numbering, is_grey, nearest_colour, num
 from gridcrf.io._labels.paint import SAME_PAINT
 from gridcrf.io._labels.regions import BLACK, CLEAR, Colour, Regions, find_regions, is_own_palette
 from gridcrf.io._messages import warn
-from gridcrf.io._reading import is_large, open_header, read_coded
+from gridcrf.io._reading import is_large, open_header, read_overlay
 from gridcrf.io._registry import TIFF, FileName, format_by_suffix, split_name, suffixes
 from gridcrf.io._stored import Compute
 from gridcrf.io._writing import write
@@ -78,7 +78,7 @@ class _MaskFile(NamedTuple):
 
 
 def _open(path: Path, image: Image | None, fewest_axes: int | None = None) -> _MaskFile:
-    overlay = read_coded(path)
+    overlay = read_overlay(path)
     if image is None:
         return _MaskFile(find_regions(path, overlay))
     if placer := alignment.placer_for(path, overlay, image):
@@ -168,7 +168,9 @@ def read_missing(path: FileName, image: Image | None = None) -> Array:
     """
     path = Path(path)
     if image is not None and is_lazy(image.array) and is_large(path):
-        overlay = alignment.with_image_grid(path, read_coded(path, lazy=True), image, 2).displayed()
+        overlay = alignment.with_image_grid(
+            path, read_overlay(path, lazy=True), image, 2
+        ).displayed()
         is_marked: Array = overlay.array != 0
         return np.any(is_marked, axis=-1) if overlay.has_channels else is_marked
     file = _open(path, image, 2)

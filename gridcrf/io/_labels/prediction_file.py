@@ -11,16 +11,18 @@ import numpy as np
 from gridcrf._image.levels import full_scale
 from gridcrf._labels.layout import has_constant_sum
 from gridcrf.io._axes import Array, is_lazy
-from gridcrf.io._image import Image, calibrated_values, samples, with_samples
+from gridcrf.io._image import Image, calibrated_values
 from gridcrf.io._labels import alignment, letterbox, softness
 from gridcrf.io._labels.letterbox import Fit
 from gridcrf.io._labels.numbering import Numbering
 from gridcrf.io._labels.regions import find_regions
-from gridcrf.io._reading import read_coded
+from gridcrf.io._reading import read_overlay
+from gridcrf.io._samples import samples, with_samples
 
 Form = Literal["mask", "probabilities", "logits"]
 
-_GLANCE = 512  # About the longest side at which a map and its image are compared.
+_GLANCE = 1024  # The longest side at which a map and its image are looked at.
+_MOST_CLASSES = 32  # A plane with more values is cut in two at its middle value.
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class PredictionFile:
         before_rotation: bool,
     ) -> "PredictionFile":
         """A `fit` that the user gives overrules the transforms."""
-        overlay = _with_all_classes(read_coded(path, lazy=is_lazy(image.array)), form)
+        overlay = _with_all_classes(read_overlay(path, lazy=is_lazy(image.array)), form)
         placer = None if fit else alignment.placer_for(path, overlay, image)
         if placer is not None:
             overlay = alignment.with_classes_last(path, overlay, image, placer.placement.n_axes)
@@ -60,9 +62,11 @@ class PredictionFile:
         )
 
     @property
-    def kind(self) -> tuple[str, bool]:
+    def kind(self) -> tuple[str, bool, bool]:
         """Files of one kind, in one job, mean the same."""
-        return self.overlay.array.dtype.name, softness.may_be_mask(self.overlay)
+        overlay = self.overlay
+        is_plane = overlay.storage.palette is None and not overlay.has_channels
+        return overlay.array.dtype.name, is_plane, softness.may_be_mask(overlay)
 
     def verdicts(self, must_be_mask: bool) -> list[softness.Verdict]:
         """Whether it is a mask: one verdict, or one for each chunk."""
@@ -95,12 +99,10 @@ class PredictionFile:
         return chunks.map_blocks(self._on_chunk(number), **options)  # type: ignore[no-any-return]
 
     def _chunks(self) -> Any:
+        """The lazy samples, with all the channels of a pixel in one chunk."""
         array: Any = samples(self.overlay)
-        return (
-            array.rechunk({len(self.overlay.grid): -1})
-            if array.ndim > len(self.overlay.grid)
-            else array
-        )
+        n_axes = len(self.overlay.grid)
+        return array.rechunk(dict.fromkeys(range(n_axes, array.ndim), -1))
 
     def _on_chunk(self, function: Callable[[Image], Any]) -> Callable[[Array], Any]:
         """Make a function of an image take a chunk of samples, with no reference to the rest."""
@@ -124,12 +126,10 @@ class PredictionFile:
         scores = self.scores
         ends = np.stack([np.min(scores), np.max(scores)])
         low, high = np.asarray(ends, np.float64).tolist()
-        if (
-            scores.ndim > len(self.overlay.grid)
-            and scores.dtype.kind != "f"
-            and has_constant_sum(scores)
-        ):
-            high = max(high, float(scores[(0,) * (scores.ndim - 1)].sum(dtype=np.float64)) - 1)
+        is_counted = scores.ndim > len(self.overlay.grid) and scores.dtype.kind != "f"
+        if is_counted and has_constant_sum(scores):
+            total = float(scores[(0,) * (scores.ndim - 1)].sum(dtype=np.float64))
+            high = max(high, total - 1)  # Rounding may have added 1 to the sum.
         return low, high
 
     def padding(self) -> float:
@@ -139,27 +139,28 @@ class PredictionFile:
 
     def agreements(self) -> dict[Fit, float]:
         """How well it suits the image under each fit, on the page where it varies most."""
-        values = alignment.upright(self.scores, self.rotation)
-        n_leading = len(self.image.leading)
-        step = slice(None, None, max(values.shape[n_leading:][:2]) // (4 * _GLANCE) + 1)
-        values = np.nan_to_num(np.asarray(values[(slice(None),) * n_leading + (step, step)]))
-        if values.ndim > n_leading + 2:
-            labels = values.argmax(axis=-1)
-        else:
-            is_continuous = len(np.unique(values)) > 32
-            labels = (
-                values > (float(values.min()) + float(values.max())) / 2
-                if is_continuous
-                else values
-            )
+        labels, n_leading = self._rough_labels(), len(self.image.leading)
         pages = labels.shape[:n_leading]
         index = max(np.ndindex(pages), key=lambda at: np.count_nonzero(np.diff(labels[at])))
         scaled = zip(index, pages, self.image.grid, strict=False)
         page = self.image.part(tuple(int((at + 0.5) / n * length) for at, n, length in scaled))
-        stride = max(page.plane_shape) // (2 * _GLANCE) + 1
-        return letterbox.agreements(
-            labels[index], np.atleast_3d(np.asarray(page.filled()[::stride, ::stride]))
-        )
+        step = max(page.plane_shape) // _GLANCE + 1
+        pixels = np.atleast_3d(np.asarray(page.filled()[::step, ::step]))
+        return letterbox.agreements(labels[index], pixels)
+
+    def _rough_labels(self) -> Array:
+        """The likeliest class at some of the pixels, whatever the values turn out to mean."""
+        values, n_leading = alignment.upright(self.scores, self.rotation), len(self.image.leading)
+        step = slice(None, None, max(self.overlay.plane_shape) // _GLANCE + 1)
+        values = np.nan_to_num(np.asarray(values[(slice(None),) * n_leading + (step, step)]))
+        if values.ndim > n_leading + 2 and softness.may_be_mask(self.overlay):
+            values = np.asarray(values // 64 @ (16, 4, 1))  # Each paint is a class.
+        elif values.ndim > n_leading + 2:
+            is_unclaimed = (values.min() >= 0) & (values.sum(axis=-1) < values.max() / 2)
+            values = np.where(is_unclaimed, -1, values.argmax(axis=-1))  # Sigmoids' background.
+        elif len(np.unique(values)) > _MOST_CLASSES:
+            values = values > (float(values.min()) + float(values.max())) / 2
+        return np.asarray(values)
 
     def on_image(self, values: Any, is_exact: bool, fit: Fit) -> Any:
         """Move values from the overlay's grid to one that covers the image. It may be coarser."""

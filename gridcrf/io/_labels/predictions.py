@@ -109,7 +109,7 @@ def read_predictions(
 
 @dataclass
 class _Kind:
-    """What the files of one dtype have shown."""
+    """What the files of one kind have shown."""
 
     verdicts: list[tuple[Path, Verdict]] = field(default_factory=list)
     low: float = 0
@@ -137,7 +137,7 @@ class _Survey:
     form: Form | None
     scale: float | None
     fit: Fit | None
-    kinds: dict[tuple[str, bool], _Kind] = field(default_factory=lambda: defaultdict(_Kind))
+    kinds: dict[object, _Kind] = field(default_factory=lambda: defaultdict(_Kind))
     seen: set[Path] = field(default_factory=set)
     agreements: list[Any] = field(default_factory=list)
     padding: float = 0

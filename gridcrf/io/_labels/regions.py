@@ -9,8 +9,9 @@ import numpy as np
 from gridcrf._image.levels import full_scale, rescale, to_8bit
 from gridcrf._labels.palette import PALETTE
 from gridcrf.io._axes import Array
-from gridcrf.io._image import Image, samples, with_samples, without_palette
+from gridcrf.io._image import Image, without_palette
 from gridcrf.io._labels import paint
+from gridcrf.io._samples import samples, with_samples
 
 Colour = tuple[int, int, int]
 

@@ -11,7 +11,8 @@ from tifffile import RESUNIT
 from gridcrf.io._formats.own_metadata import is_more_than_sizes, own_record
 from gridcrf.io._formats.tiff import geotiff, imagej, ome
 from gridcrf.io._formats.tiff.layout import OWN_TAG, Layout, Tag
-from gridcrf.io._image import Image, sample_axes, samples, stored_axes
+from gridcrf.io._image import Image
+from gridcrf.io._samples import sample_axes, samples, stored_axes
 
 
 class Plan(NamedTuple):

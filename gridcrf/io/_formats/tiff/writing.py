@@ -18,9 +18,10 @@ from gridcrf.io._formats.tiff import dialect, exif, ome
 from gridcrf.io._formats.tiff.array import close_files
 from gridcrf.io._formats.tiff.dialect import Plan
 from gridcrf.io._formats.tiff.layout import COLOUR_CHANNELS, IPTC_TAG, XMP_TAG, Tag
-from gridcrf.io._image import Image, samples
+from gridcrf.io._image import Image
 from gridcrf.io._messages import warn
 from gridcrf.io._pyramid import reduced
+from gridcrf.io._samples import samples
 from gridcrf.io._stored import Target
 
 _TILE = 512

@@ -18,8 +18,9 @@ from gridcrf.io._axes import UNNAMED
 from gridcrf.io._formats.numpy import array_axes
 from gridcrf.io._formats.own_metadata import is_more_than_sizes, own_record
 from gridcrf.io._formats.zarr.reading import OWN_KEY, Layout, Level, ome_part
-from gridcrf.io._image import Image, sample_axes, samples
+from gridcrf.io._image import Image
 from gridcrf.io._pyramid import reduced, reduction
+from gridcrf.io._samples import sample_axes, samples
 from gridcrf.io._stored import Target
 from gridcrf.io._units import unit_name
 
