@@ -131,6 +131,17 @@ def test_a_movie_keeps_its_place_its_pace_and_its_channels(source, target):
     assert ("no channel names" in said) == (target == "nii.gz" != source)
 
 
+def test_channels_keep_their_colours():
+    said = {"axes": "TZCYX", "Channel": {"Color": [65535, -16711681]}}  # Blue and magenta.
+    tifffile.imwrite("in.ome.tif", MOVIE, metadata=said)
+    for source, target in itertools.pairwise(["in.ome.tif", "a.ome.zarr", "b.tif", "c.ome.tif"]):
+        convert(source, target)
+    omero = zarr.open_group("a.ome.zarr").attrs["ome"]["omero"]
+    assert [channel["color"] for channel in omero["channels"]] == ["0000FF", "FF00FF"]
+    channels = ome_types.from_tiff("c.ome.tif").images[0].pixels.channels
+    assert [channel.color.as_rgb_tuple() for channel in channels] == [(0, 0, 255), (255, 0, 255)]
+
+
 @pytest.mark.parametrize("between", ["tif", "ome.tif", "zarr", "ome.zarr"])
 @pytest.mark.parametrize("dtype", ["int16", "int64", "float16"])
 def test_an_oblique_scan_comes_back_with_its_affine(between, dtype):

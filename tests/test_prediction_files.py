@@ -233,6 +233,8 @@ def test_a_folder_gives_a_colour_one_class_and_saves_its_probabilities():
     for name in "ab":  # A channel is one class in every file.
         shares = np.load(f"shares/{name}.npy")
         assert (shares.shape, shares[30, 60].argmax()) == ((60, 80, 3), 2)
+    succeed("refine images/b.png rough/b.png -o alone/")  # There, blue is class 1.
+    assert run("refine images rough -o alone --resume") == 1
 
 
 @pytest.mark.parametrize(

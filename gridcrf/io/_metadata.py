@@ -32,6 +32,8 @@ class Metadata:
     text : mapping of str to str
         By PNG's keywords, such as ``"Description"``, ``"Comment"`` and ``"Copyright"``.
     channel_names : tuple of str
+    channel_colours : tuple of (red, green, blue)
+        The tint in which a viewer shows each channel.
     time_step : float or None
         Seconds from one time point to the next.
     calibration : tuple of (slope, offset)
@@ -51,6 +53,7 @@ class Metadata:
     dpi: tuple[float, float] | None = None
     text: Mapping[str, str] = field(default_factory=dict)
     channel_names: tuple[str, ...] = ()
+    channel_colours: tuple[tuple[int, ...], ...] = ()
     time_step: float | None = None
     calibration: tuple[tuple[float, float], ...] = ()
     levels: tuple[Mapping[str, int], ...] = ()

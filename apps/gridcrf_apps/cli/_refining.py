@@ -134,12 +134,32 @@ class Refiner:
 
     def keep(self, job: Job) -> None:
         """Score and measure a mask that an earlier run wrote."""
+        if self._has_painted_masks and not self.counting.split:
+            self._check_numbering(job)
         if self.scores.truths or self.counting.outputs:
             problem = self.problem(job.source)
             self.scores.add(problem, io.read_mask(job.target, problem.image).labels)
             if self.counting.outputs:
                 image = problem.without_reach() if problem.image.is_map else problem.image
                 self.counting.measure_kept(job, image, lambda: problem.labelling(problem.solve()))
+
+    @functools.cached_property
+    def _has_painted_masks(self) -> bool:
+        with suppress(OSError, ValueError):
+            mask = self._predictions[0].mask
+            return bool(mask and mask.colours)
+        return True
+
+    def _check_numbering(self, job: Job) -> None:
+        """A new file with a new colour may have changed the classes of the other colours."""
+        mask, kept = self._open(job.source).prediction.mask, io.read_mask(job.target).colours
+        if mask and any(
+            mask.colours.get(label, colour) != colour for label, colour in kept.items()
+        ):
+            raise ValueError(
+                f"{job.target} numbers its colours otherwise than the masks now do together; pass "
+                "--overwrite in place of --resume"
+            )
 
 
 def _kind(problem: Problem) -> tuple[object, tuple[int, ...]]:

@@ -124,7 +124,7 @@ def _with_segments(metadata: Metadata, picture: Any) -> Metadata:
 
 def write_file(target: Target, images: list[Image]) -> None:
     [image] = images
-    name, metadata = PIL.Image.registered_extensions()[target.suffix], image.metadata
+    name, metadata = target.suffix[1:].upper().replace("JPG", "JPEG"), image.metadata
     options = {"icc_profile": metadata.icc, "dpi": metadata.dpi}
     if name == "JPEG":
         options |= _jpeg_options(target, metadata)

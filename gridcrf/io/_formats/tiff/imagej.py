@@ -43,6 +43,12 @@ def channel_names(said: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(label.partition("\n")[0] for label in labels[: said.get("channels", 0)])
 
 
+def channel_colours(said: Mapping[str, Any]) -> tuple[tuple[int, ...], ...]:
+    """The brightest entry of each channel's lookup table."""
+    tables = np.reshape(said.get("LUTs", ()), (-1, 3, 256))
+    return tuple(map(tuple, tables[:, :, -1].tolist()))
+
+
 def time_step(said: Mapping[str, Any]) -> float | None:
     return in_seconds(said.get("finterval"), said.get("tunit", "s"))
 
@@ -78,6 +84,9 @@ def described(
         lines |= {"cf": _STRAIGHT_LINE, "c0": offset, "c1": slope, "vunit": "Gray Value"}
     if len(metadata.channel_names) == sizes.get("C") and any(metadata.channel_names):
         lines["Labels"] = list(metadata.channel_names) * (pages // sizes["C"])
+    if len(metadata.channel_colours) == sizes.get("C"):
+        ramps = np.linspace(0, metadata.channel_colours, 256, axis=-1)
+        lines["LUTs"] = list(ramps.round().astype(np.uint8))
     stale = "images", "hyperstack", *_COUNTS.values(), *_OF_SIZES
     stale += _OF_VALUES if image.storage.is_derived else ()
     lines |= {key: value for key, value in source.items() if key not in stale}

@@ -34,7 +34,7 @@ _IMAGEJ_ANONYMOUS = (
     "min",
     "max",
 )
-_IMAGEJ_RICH = ("Info", "Plot", "ROI", "Overlays", "Properties", "LUTs")
+_IMAGEJ_RICH = ("Info", "Plot", "ROI", "Overlays", "Properties", "Ranges")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,9 @@ class Layout:
         present = {
             "vendor tags": self.vendor_tags,
             "projection's keys": self.geo_tags[2:] and not (self.transform and self.transform.crs),
-            "ImageJ notes, overlays or tints": any(k in (self.imagej or {}) for k in _IMAGEJ_RICH),
+            "ImageJ notes, overlays or display ranges": any(
+                k in (self.imagej or {}) for k in _IMAGEJ_RICH
+            ),
             "further OME annotations": self.ome and _has_annotations(self.ome[0]),
             "GDAL metadata items": any(
                 "role=" not in item and "STATISTICS_" not in item and "AREA_OR" not in item

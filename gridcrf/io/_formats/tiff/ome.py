@@ -49,6 +49,12 @@ def channel_names(pixels: ElementTree.Element) -> tuple[str, ...]:
     return tuple(channel.get("Name", "") for channel in pixels.findall("{*}Channel"))
 
 
+def channel_colours(pixels: ElementTree.Element) -> tuple[tuple[int, ...], ...]:
+    """Each is red, green, blue and alpha, packed into a signed integer."""
+    packed = [channel.get("Color") for channel in pixels.findall("{*}Channel")]
+    return tuple(tuple((int(n or 0) % 2**32).to_bytes(4)[:3]) for n in packed if all(packed))
+
+
 def time_step(pixels: ElementTree.Element) -> float | None:
     """The stated interval, or else the typical one between the planes' time stamps."""
     if "TimeIncrement" in pixels.attrib:
@@ -105,6 +111,9 @@ def described(parts: Sequence[Part]) -> str:
             said |= {"TimeIncrement": metadata.time_step, "TimeIncrementUnit": "s"}
         if len(metadata.channel_names) == sizes.get("C", 1) and any(metadata.channel_names):
             said["Channel"] = {"Name": list(map(xml_safe, metadata.channel_names))}
+        if len(metadata.channel_colours) == sizes.get("C", 1):
+            packed = [int.from_bytes([*rgb, 255], signed=True) for rgb in metadata.channel_colours]
+            said["Channel"] = said.get("Channel", {}) | {"Color": packed}
         if image.transform and image.transform.origin and unit_name(image.unit):
             said["Plane"] = _positions(image.transform, sizes)
         axes, samples = "".join(sizes), sizes.get("S", 1)

@@ -51,8 +51,10 @@ def read_metadata(page: TiffPage, layout: Layout) -> Metadata:
     bands = page.samplesperpixel - (page.extrasamples[-1:] in ((1,), (2,)))  # Without alpha.
     names, time_step = geotiff.band_names(layout.gdal, bands), None
     calibration = geotiff.band_calibration(layout.gdal, bands)
+    colours = imagej.channel_colours(layout.imagej or {})
     if layout.ome:
         pixels = ome.pixels_element(*layout.ome)
+        colours = ome.channel_colours(pixels)
         names, time_step = ome.channel_names(pixels), ome.time_step(pixels)
     elif layout.imagej:
         names, time_step = imagej.channel_names(layout.imagej), imagej.time_step(layout.imagej)
@@ -78,6 +80,7 @@ def read_metadata(page: TiffPage, layout: Layout) -> Metadata:
         else None,
         text={"Description": description} if description else {},
         channel_names=names,
+        channel_colours=colours,
         time_step=time_step,
         calibration=calibration,
         native={"TIFF": layout},

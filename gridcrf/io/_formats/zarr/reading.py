@@ -116,6 +116,11 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
     smaller = (dict(zip(letters, owner[level.path].shape, strict=True)) for level in levels[1:])
     metadata = Metadata(
         channel_names=tuple(channel.get("label", "") for channel in channels),
+        channel_colours=tuple(
+            tuple(bytes.fromhex(code))
+            for channel in channels
+            if len(code := channel.get("color", "")) == 6
+        ),
         time_step=in_seconds(levels[0].scale["T"], axes["T"].get("unit")) if "T" in axes else None,
         calibration=(calibration,) * (calibration != (1, 0)),
         levels=tuple({a: n for a, n in sizes.items() if a in "ZYX"} for sizes in smaller),

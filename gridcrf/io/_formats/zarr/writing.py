@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ import zarr
 
 from gridcrf._atomic import inherit_permissions
 from gridcrf._image.levels import full_scale
-from gridcrf._labels.palette import PALETTE
 from gridcrf.io import _chunks as chunks
 from gridcrf.io._axes import UNNAMED
 from gridcrf.io._formats.numpy import array_axes
@@ -25,6 +25,7 @@ from gridcrf.io._stored import Target
 from gridcrf.io._units import unit_name
 
 _KINDS = {"T": "time", "C": "channel", "S": "channel", "Z": "space", "Y": "space", "X": "space"}
+_WHITE = 255, 255, 255
 _HEADERS = {"zarr.json", ".zattrs", ".zgroup", ".zmetadata"}
 
 
@@ -186,20 +187,20 @@ def _group_attributes(image: Image, layout: Layout) -> dict[str, Any]:
     """All but the description of the levels."""
     attributes: dict[str, Any] = json.loads(json.dumps(layout.group or {}))
     own = attributes if layout.zarr_format == 2 else attributes.setdefault("ome", {})
-    if any(image.metadata.channel_names) and "omero" not in own:
-        top = float(image.white or full_scale(image.array.dtype))
-        window = {"min": 0.0, "start": 0.0, "end": top, "max": top}
-        own["omero"] = {
-            "channels": [
-                {
-                    "label": name,
-                    "color": bytes(PALETTE[1 + n % 255]).hex().upper(),
-                    "window": window,
-                }
-                for n, name in enumerate(image.metadata.channel_names)
-            ]
-        }
+    if (any(image.metadata.channel_names) or image.metadata.channel_colours) and "omero" not in own:
+        own["omero"] = {"channels": _channel_entries(image)}
     standard = {"time_step", "channel_names"}
     standard |= set() if is_more_than_sizes(image.transform) else {"transform"}
     record = own_record(image, standard)
     return attributes | {OWN_KEY: record} if record else attributes
+
+
+def _channel_entries(image: Image) -> list[dict[str, Any]]:
+    """OME-Zarr wants a colour and a display range beside each name."""
+    top = float(image.white or full_scale(image.array.dtype))
+    window = {"min": 0.0, "start": 0.0, "end": top, "max": top}
+    pairs = zip_longest(image.metadata.channel_names, image.metadata.channel_colours)
+    return [
+        {"label": name or "", "color": bytes(colour or _WHITE).hex().upper(), "window": window}
+        for name, colour in pairs
+    ]
