@@ -1,6 +1,6 @@
 """`gridcrf.matte` and `gridcrf.unmix` beside PyMatting.
 
-python benchmarks/matting.py DATA [quality] [fringe] [large]
+python benchmarks/matting.py DATA [quality] [real] [fringe] [large]
 
 PyMatting's closed form gets a trimap whose unknown band reaches a set width to either side of the
 mask's outline. Making it is not timed.
@@ -17,8 +17,8 @@ from scipy import ndimage
 
 import gridcrf
 from common import print_table, run_sections
-from matting_cases import OTHER_EDGES, TUNED_EDGES, Composite, composites
-from segmentation_cases import cached
+from matting_cases import EDGES, Composite, composites
+from segmentation_cases import cached, read
 
 USUAL_WIDTH, OTHER_WIDTHS = 10, (3, 6)
 
@@ -74,8 +74,23 @@ def quality(data: Path) -> None:
             "gridcrf, s",
             "speed",
         ],
-        map(row, TUNED_EDGES + OTHER_EDGES),
+        map(row, EDGES),
     )
+
+
+def real(data: Path) -> None:
+    """The photos of Rhemann et al., with their true opacities. The mask is where those pass 0.5."""
+
+    def errors(path: Path) -> list[float]:
+        alpha = read(data / "matting/alpha" / path.name, "L") / 255
+        case = Composite(read(path, "RGB"), alpha > 0.5, alpha, None)
+        found = case.mask, gridcrf.matte(case.image, case.mask)
+        hard, own = (np.abs(each - alpha).sum() for each in found)
+        return [hard, *(closed_form_error(case, w) for w in (*OTHER_WIDTHS, USUAL_WIDTH)), own]
+
+    found = np.mean([errors(path) for path in sorted((data / "matting/images").iterdir())], axis=0)
+    peers = (f"PyMatting, width {width}" for width in (*OTHER_WIDTHS, USUAL_WIDTH))
+    print_table(["mask", *peers, "gridcrf"], [[f"{error:,.0f}" for error in found]])
 
 
 def fringe(data: Path) -> None:
@@ -116,4 +131,4 @@ def large(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [quality, fringe, large])
+    run_sections(__doc__, [quality, real, fringe, large])

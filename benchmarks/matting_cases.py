@@ -11,8 +11,8 @@ from scipy import ndimage
 from segmentation_cases import grabcut_photos, read
 
 FINER = 3  # Outlines and strands are drawn at this many times the size.
-TUNED_EDGES = ("hard", "out of focus", "hair", "hard, rough mask")
-OTHER_EDGES = ("fur", "motion blur", "half hard, half hair", "hair, rough mask")
+EDGES = ("hard", "out of focus", "hair", "hard, rough mask")
+EDGES += ("fur", "motion blur", "half hard, half hair", "hair, rough mask")
 
 
 class Composite(NamedTuple):

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
+from skimage.io import imread
 
 import gridcrf
-from gridcrf._matte import api as matting
 from gridcrf._matte import band
+from gridcrf._matte import field as matting
 from gridcrf._matte.laplacian import OFFSETS, matting_weights
+from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, awkward_images
 
 RADIUS = np.hypot(*np.mgrid[-60:60, -70:70])
@@ -70,6 +72,15 @@ def test_a_hard_edge_stays_hard_and_is_found(shift, width):
     assert np.abs(alpha - BALL).max() < 0.2 and np.mean(alpha == BALL) > 0.97
 
 
+def test_a_hard_edge_on_a_busy_background_gets_no_haze():
+    shape = (BALL.repeat(2, 0).repeat(2, 1) * 1.0)[1:-1, 1:-1]
+    truth = shape.reshape(119, 2, 139, 2).mean(axis=(1, 3))
+    front, back = (imread(sample_path("coffee.png"))[y : y + 119, 60:199] for y in (30, 250))
+    image = truth[..., None] * front + (1 - truth[..., None]) * back
+    haze = np.abs(gridcrf.matte(image.round(), truth > 0.5) - truth)[truth % 1 == 0]
+    assert haze.sum() < 0.1 * np.count_nonzero(truth % 1)
+
+
 @pytest.mark.parametrize("width", [None, 60])
 def test_a_part_thinner_than_the_band_survives(width):
     truth = BALL.copy()
@@ -97,6 +108,7 @@ def test_the_dtype_range_and_channels_do_not_matter():
 def test_tiles_leave_no_seam_and_threads_no_trace(monkeypatch, set_threads):
     truth = np.tile(BLURRED, (2, 4))
     image, found = composite(truth)[0], []
+    monkeypatch.setattr(band, "_SIDE", 256)
     for threads in (1, 3):
         set_threads(threads)
         found.append(gridcrf.matte(image, truth > 0.5))

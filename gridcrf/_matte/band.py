@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from gridcrf._engine.jit import lean_kernel
 from gridcrf._image.planes import Mask, Planes
 from gridcrf._image.tiling import Tile, process_tiles, tiles_with_halo
-from gridcrf._regions import Region, whole
+from gridcrf._regions import Region, grown, whole
 
-_SIDE = 256
+_SIDE = 512
 _DIAGONAL = np.float32(2**0.5)
 
 
@@ -24,6 +24,13 @@ def fill_by_tiles(out: NDArray[Any], halo: int, work: Callable[[Region], Any]) -
             out[tile.core] = values[tile.kept]
 
     process_tiles(fill, tiles_with_halo(whole(out.shape[:2]), max(_SIDE, 8 * halo), halo))
+
+
+def around_outline(mask: Mask, margin: int) -> Region:
+    """The least box that holds the outline of a mask, and a margin."""
+    rows, columns = np.nonzero(dilated(~mask) & mask)
+    box = tuple(slice(int(along.min()), int(along.max()) + 1) for along in (rows, columns))
+    return grown(box, margin, whole(mask.shape))
 
 
 def thin_parts(mask: Mask) -> Mask:

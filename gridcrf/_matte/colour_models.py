@@ -45,7 +45,8 @@ def _moments(colours: Planes, examples: Planes, cell: int) -> Planes:
     rows, columns = -(-height // cell), -(-width // cell)
     planes = np.zeros((count + 3, rows * cell, columns * cell), np.float32)
     planes[:2, :height, :width], planes[2], planes[3:, :height, :width] = examples, 1, colours
-    by_cell = planes.reshape(-1, rows, cell, columns, cell).transpose(0, 1, 3, 2, 4)
-    by_cell = by_cell.reshape(-1, rows, columns, cell * cell)
-    sums = [np.einsum("iyxn,jyxn->yxij", by_cell[2:] * side, by_cell[2:]) for side in by_cell[:2]]
+    by_cell = planes.reshape(-1, rows, cell, columns, cell).transpose(1, 3, 0, 2, 4)
+    by_cell = by_cell.reshape(rows, columns, -1, cell * cell)
+    terms = by_cell[:, :, 2:]
+    sums = [(terms * by_cell[:, :, side, None]) @ terms.swapaxes(-1, -2) for side in range(2)]
     return np.array(sums, np.float64)
