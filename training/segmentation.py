@@ -1,6 +1,6 @@
 """Tune the constants of `segment` on the training data, and print them.
 
-    PYTHONPATH=benchscribbles python training/segmentation.py DATA {segment,volumes} [--steps N]
+    PYTHONPATH=benchmarks python training/segmentation.py DATA {segment,volumes} [--steps N]
 
 IoU has no gradient, so it is estimated from pairs of opposite random changes to the logarithms of
 the constants (Spall 1992), each on one picture. A prior holds them near their starting values.

@@ -1,6 +1,6 @@
 """Learn the perceptrons of `segment`, and write the weights into the package.
 
-    PYTHONPATH=benchscribbles python training/strokes.py DATA {strokes,correction} {2,3}
+    PYTHONPATH=benchmarks python training/strokes.py DATA {strokes,correction} {2,3}
 
 The last argument is the number of axes. Learn "strokes" first: "correction" learns from its errors.
 A script draws the strokes, as dots, lines and loops, on the training pictures and volumes.
