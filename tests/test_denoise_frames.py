@@ -69,16 +69,19 @@ def test_the_motion_is_found_to_a_fraction_of_a_pixel():
     assert estimate_motion(*map(pyramid_of, np.float32(noisy([CAMERA[window]] * 2, 60)))) is None
 
 
-def test_a_hand_held_burst_is_nearly_as_good_as_one_from_a_tripod():
-    window, motions = np.s_[80:208, 120:248], [(0, (0, 0)), (1, (3.4, -5)), (-1, (-6, 2.5))] * 2
+def test_a_hand_held_burst_is_as_good_as_one_aligned_by_its_true_motion():
+    window, motions = np.s_[86:214, 162:290], [(0, (0, 0)), (1, (3.4, -5)), (-1, (-6, 2.5))] * 2
     clean = np.array([seen_from(CAT, *motion, window) for motion in motions])
     shots = np.clip(np.rint(noisy(clean)), 0, 255).astype(np.uint8)
     result = gridcrf.merge_burst(list(shots))
     assert (result.image.shape, result.image.dtype) == (shots[0].shape, np.uint8)
     assert result.sigma == pytest.approx(20, rel=0.1)
-    tripod = gridcrf.denoise(noisy([clean[0]] * 6).mean(axis=0))
-    seen = np.s_[8:-8, 8:-8]  # By all of the shots.
-    assert error(result.image[seen], clean[0][seen]) < 1.1 * error(tripod[seen], clean[0][seen])
+    aligned = [
+        seen_from(seen_from(shot / 1.0, 0, np.negative(shift), ...), -degrees, (0, 0), ...)
+        for shot, (degrees, shift) in zip(shots, motions, strict=True)
+    ]
+    peer, seen = gridcrf.denoise(np.mean(aligned, axis=0)), np.s_[8:-8, 8:-8]
+    assert error(result.image[seen], clean[0][seen]) < error(peer[seen], clean[0][seen])
 
 
 def test_chunks_of_a_film_give_the_whole():

@@ -28,7 +28,9 @@ def test_convolution_matches_scipy(floor, adds, shape, n):
 
     expected = np.pad(np.stack([output(o) for o in range(n)], -1) + adds * x, BORDER)
     layer = packed_filters(filters.reshape(-1, n), 3)
-    result = convolve(np.pad(x, BORDER), layer, bias, floor, adds)
+    result = convolve(
+        np.pad(x, BORDER), layer, bias, floor, adds, np.zeros(expected.shape, np.float32)
+    )
     np.testing.assert_allclose(result, expected, atol=1e-3)
 
 
@@ -42,7 +44,8 @@ def test_resampling_matches_a_product_of_matrices(height, width):
     added = np.einsum("yxc,cijo->yixjo", coarse, up) + up_bias[:, None]
 
     padded = np.pad(fine, BORDER)
-    result = resample(padded, packed_filters(down.reshape(-1, 48), 1), down_bias)
+    result = np.zeros((height + 2, width + 2, 48), np.float32)
+    resample(padded, packed_filters(down.reshape(-1, 48), 1), down_bias, result)
     np.testing.assert_allclose(result, np.pad(coarse, BORDER), atol=1e-4)
     resample(result, packed_filters(up.reshape(48, -1), 1), up_bias.ravel(), padded)
     np.testing.assert_allclose(padded, np.pad(fine + added.reshape(fine.shape), BORDER), atol=1e-3)

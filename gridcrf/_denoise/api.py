@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -240,8 +240,7 @@ def _run(
     reach: int = REACH,
 ) -> tuple[Result, Findings]:
     def work(watch: Watch) -> tuple[Result, Findings]:
-        inference = replace(options.inference, check=watch.check)
-        plan = plan_for(pixels, options._replace(inference=inference))
+        plan = plan_for(pixels, options)
         result = denoise_in_tiles(plan, pixels, watch=watch, frames=frames, reach=reach)
         return result, Findings.of(plan, result.removed)
 

@@ -60,34 +60,25 @@ def packed_filters(filters: Array, size: int) -> Array:
     return packed
 
 
-def bordered(height: int, width: int, channels: int) -> Array:
-    """Activations of which only the border is set."""
-    cells = aligned_empty((height + 2, width + 2, channels), np.float32)
-    cells[:: height + 1] = cells[:, :: width + 1] = 0
-    return cells
-
-
-def convolve(x: Array, filters: Array, bias: Array, floor: float, adds: bool) -> Array:
+def convolve(x: Array, filters: Array, bias: Array, floor: float, adds: bool, out: Array) -> Array:
     """The correlation with max(x, floor), plus the bias and, if it `adds`, plus x itself."""
     height, width = len(x) - 2, x.shape[1] - 2
-    result = bordered(height, width, len(bias))
 
     def work(rows: tuple[int, int]) -> None:
-        _convolve(x, filters, bias, floor, adds, result, rows, _Scratch.for_filters(filters))
+        _convolve(x, filters, bias, floor, adds, out, rows, _Scratch.for_filters(filters))
 
     parallel_map(work, bands(-(-height // _PATCH), shortest=256 // width))
-    return result
+    return out
 
 
-def resample(x: Array, filters: Array, bias: Array, finer: Array | None = None) -> Array:
-    """A linear map from each 2x2 group of cells to one, or from one to a group of `finer`.
+def resample(x: Array, filters: Array, bias: Array, out: Array) -> Array:
+    """A linear map from each 2x2 group of cells to one, or from one to a group.
 
-    The first gives new activations, and the second is added in place.
+    The first fills a coarser `out`, and the second is added to a finer one.
     """
-    out = bordered(len(x) // 2 - 1, x.shape[1] // 2 - 1, len(bias)) if finer is None else finer
 
     def work(rows: tuple[int, int]) -> None:
-        _resample(x, filters, bias, out, finer is None, rows, _Scratch.for_filters(filters))
+        _resample(x, filters, bias, out, len(out) < len(x), rows, _Scratch.for_filters(filters))
 
     parallel_map(work, bands(min(len(x), len(out)) - 2, shortest=1024 // x.shape[1]))
     return out

@@ -22,7 +22,7 @@ from gridcrf._denoise.features import Features, noise_features, squash
 from gridcrf._denoise.filters import Plane, doubled
 from gridcrf._denoise.inference import Belief, Inference
 from gridcrf._denoise.inpainting import inpainting_features
-from gridcrf._denoise.network import run_network
+from gridcrf._denoise.network import Workspace, run_network
 from gridcrf._denoise.noise.model import Noisy, precision_of
 from gridcrf._denoise.potentials import STRONGEST_EDGE, Potentials, potentials_from
 from gridcrf._engine.jit import lean_kernel
@@ -120,7 +120,8 @@ class LearnedField:
     def posterior(
         self, network: str, features: Features, likelihoods: list[Likelihood]
     ) -> list[Belief]:
-        outputs = run_network(network, features.cells, features.conditions)
+        workspace = self.inference.workspace or Workspace()
+        outputs = run_network(network, features.cells, features.conditions, workspace)
         priors, beliefs = potentials_from(outputs, features), []
         for prior, likelihood, estimate, deviation in zip(
             priors, likelihoods, features.estimate, features.deviation, strict=True

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.noise.model import Noise, NoiseModel
-from gridcrf._denoise.noise.tones import on_curve
+from gridcrf._denoise.noise.tones import KNOTS, on_curve
 
 _AT_THE_KNEE, _TOO_WIDE = 2, 12  # Deviations, over that at the median brightness.
 _LEAST_SIGNAL = 2.5  # Deviations. Fainter light has a lopsided noise, which a power would spread.
@@ -31,12 +31,26 @@ class Highlights(NamedTuple):
         cls, model: NoiseModel, low: NDArray[np.float64], unit: NDArray[np.float64]
     ) -> "Highlights | None":
         """None unless some channel needs it. `low` and `unit` are those of the model's planes."""
-        is_colour = model.components.is_colour
-        found = [_knee_and_power(noise) for noise in model.noises[: 1 if is_colour else None]]
+        count = 1 if model.components.is_colour else None
+        gains = np.abs(model.components.forward.sum(axis=1))  # Of a component over its brightness.
+        found = list(map(_knee_and_power, model.noises[:count], gains.tolist()))
         shares, powers = np.array(found).T.reshape(2, -1, *[1] * (low.ndim - 1))
         if np.all(powers == 1):
             return None
         return cls(low + shares * unit, shares * unit, np.broadcast_to(powers, low.shape))
+
+    def imposed_on(
+        self, model: NoiseModel, origin: NDArray[np.float64], unit: NDArray[np.float64]
+    ) -> NoiseModel:
+        """A model of the compressed planes, with their bias, and even noise in the highlights."""
+        knees, reaches = ((self.knee - origin) / unit).ravel(), (self.reach / unit).ravel()
+        noises = []
+        for noise, knee in zip(model.noises, model.components.brightness @ knees, strict=True):
+            highest = max(float(noise.tones(knee)), noise.tones.usual[1])
+            tones = np.minimum(np.linspace(0, 1, KNOTS), highest)
+            noises.append(noise._replace(curve=on_curve(noise.curve, tones)))
+        biases = map(Concavity, knees.tolist(), reaches.tolist(), self.power.ravel().tolist())
+        return NoiseModel(model.components, noises, list(biases))
 
     def compressed(self, values: NDArray[Any]) -> NDArray[np.float64]:
         above = np.maximum(values - self.knee, 0) / self.reach
@@ -72,14 +86,16 @@ class Concavity(NamedTuple):
         return np.asarray(-share * curvature * deviation**2 / 2)
 
 
-def _knee_and_power(noise: Noise) -> tuple[float, float]:
+def _knee_and_power(noise: Noise, gain: float) -> tuple[float, float]:
     """The knee as a share of the range. A power of 1 changes nothing."""
-    tones = np.linspace(max(noise.tones.usual[0], 0.005), 1, 200)
+    tones = np.linspace(max(noise.tones.usual[0] / 4, 0.002), 1, 200)
     light = noise.tones.above_low(tones)
     deviations = noise.sigma * np.exp(on_curve(noise.curve, tones) / 2)
     usual = np.interp(noise.tones.knee * noise.tones.length, light, deviations)
     if not deviations[-1] > _TOO_WIDE * usual:
         return 1.0, 1.0
-    at = np.argmax((light > _LEAST_SIGNAL * deviations) | (deviations > _AT_THE_KNEE * usual))
+    at = np.argmax(
+        (gain * light > _LEAST_SIGNAL * deviations) | (deviations > _AT_THE_KNEE * usual)
+    )
     growth = np.log(deviations[-1] / deviations[at]) / max(np.log(light[-1] / light[at]), 1e-3)
     return float(light[at] / light[-1]), float(np.clip(1 - growth, _NEARLY_LOG, 1))

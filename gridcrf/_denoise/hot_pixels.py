@@ -69,8 +69,7 @@ class Peaks(NamedTuple):
         detail = np.where(is_spot, far_spread - noise, np.maximum(spread - noise, halo)).clip(0)
 
         height, least = values - expected, _LEAST_DETAIL * contrasts[c]
-        variance = 1.3 * noise * (noise + skew * height.clip(0))  # Few photons make a long tail.
-        intact = normal_density(height, variance + 1e-30)
+        intact = normal_density(_as_gaussian(height.clip(0), noise, skew), 1.25 * noise**2 + 1e-30)
         intact += student_density(height, detail + least, _TAILS)
         # A dot on a plain ground was drawn there, unless that ground is the zero of photon counts.
         intact[((spread == 0) | (far_spread == 0)) & (skew < 0.2)] = np.inf
@@ -94,6 +93,18 @@ class Peaks(NamedTuple):
             spot = c, z, slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
             planes[spot], changed[spot] = self.expected[n], True
         return changed
+
+
+def contrast_of(crops: Plane, step: float) -> float:
+    """A tenth of a channel's usual range. It is a few steps at least, since a photon is not hot."""
+    some = crops.ravel()[:: crops.size // 20_000 | 1]
+    return max(float(np.ptp(np.quantile(some, [0.05, 0.95]))) / 10, 3 * step)
+
+
+def _as_gaussian(height: Plane, deviation: Plane, skew: Plane) -> Plane:
+    """The height that is as rare in Gaussian noise. Few photons have Poisson's long tail."""
+    rise = np.clip(2 * skew * height / (deviation + 1e-30), 0.01, 1e6)  # Over the mean count.
+    return np.asarray(height * np.sqrt(2 * ((1 + rise) * np.log1p(rise) - rise)) / rise)
 
 
 def estimate_hot_pixels(peaks: Peaks, ends: Plane, contrasts: Plane, size: int) -> list[Outliers]:

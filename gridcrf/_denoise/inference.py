@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gridcrf._checks import ArgumentError
 from gridcrf._denoise.discrete import Candidates, diagonal_of
 from gridcrf._denoise.filters import Plane
+from gridcrf._denoise.network import Workspace
 from gridcrf._models.gaussian import GaussianCRF
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers import TRWS, ConjugateGradients, Gibbs, GraphCut, MeanField
@@ -35,6 +36,7 @@ class Inference:
     uncertainty: bool = False  # Whether the caller asked for it, so that it must be the solver's.
     tol: float = 0.03  # Of the first gradient. What is left is far below the noise that stays.
     check: Callable[[int, int], object] | None = None  # It raises in order to cancel the work.
+    workspace: Workspace | None = None  # It lasts for one image.
 
     def solve_gaussian(self, crf: GaussianCRF) -> Belief:
         solver = self.solver or ConjugateGradients(multigrid=False)

@@ -98,8 +98,12 @@ class Levels(NamedTuple):
         scaled = self._filled(values, known)
         if self.highlights:
             scaled = self.highlights.compressed(scaled)
-        scaled /= self.unit.astype(scaled.dtype)
-        scaled -= (self.origin / self.unit).astype(scaled.dtype)
+        if scaled.dtype == np.float32:  # Bytes subtract exactly, so their ends equal `ends`.
+            scaled -= self.origin.astype(np.float32)
+            scaled /= self.unit.astype(np.float32)
+        else:  # Dividing first cannot overflow.
+            scaled /= self.unit
+            scaled -= self.origin / self.unit
         return np.asarray(scaled, np.float32)
 
     def nearer_end(self, planes: Plane) -> NDArray[np.float64]:

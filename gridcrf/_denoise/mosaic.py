@@ -16,6 +16,7 @@ from gridcrf._image.resampling import block_sums
 from gridcrf._regions import Region, Shape
 
 _ZOOMS = range(8, 1, -1)
+_ENOUGH_PIXELS = 1 << 16
 _BAYER_POWER = 5  # Times what white noise has at the same frequency.
 
 
@@ -32,7 +33,7 @@ class Mosaic(NamedTuple):
         if min(crops.image.shape[1:3]) < 2 * PATCH or crops.image.dtype == bool:
             return cls()
         values, known = crops.planes()
-        values = np.where(known, values, 0)
+        values = values if known.all() else np.where(known, values, 0)
         down, across = (_zoom_along(values, corners[:, axis], axis + 2) for axis in (0, 1))
         if down[0] == across[0] > 1:
             return cls(down[0], (down[1], across[1]))
@@ -93,6 +94,7 @@ class Mosaic(NamedTuple):
 def _zoom_along(values: NDArray[Any], starts: NDArray[np.intp], axis: int) -> tuple[int, int]:
     """The period and phase at which values change along an axis of (C, N, H, W) crops."""
     lines = np.moveaxis(values[0], axis - 1, 1)
+    lines = lines[..., ::3]
     changes = np.mean(lines[:, 1:] != lines[:, :-1], axis=2)
     positions = starts[:, None] + np.arange(1, lines.shape[1])
     for zoom in _ZOOMS:
@@ -107,7 +109,8 @@ def _zoom_along(values: NDArray[Any], starts: NDArray[np.intp], axis: int) -> tu
 def _is_bayer(crops: NDArray[Any]) -> bool:
     """Whether the four sites of a cell keep their differences across most blocks of the picture."""
     height, width = (side // PATCH * PATCH for side in crops.shape[1:])
-    crops = crops[:, :height, :width].astype(np.float64)
+    bands = crops[:, :height, :width].reshape(-1, PATCH, width)
+    crops = bands[:: bands.size // _ENOUGH_PIXELS + 1].astype(np.float64)
     crops /= np.abs(crops).max() or 1
     a, b, c, d = (crops[:, y::2, x::2] for y, x in product((0, 1), repeat=2))
     block = PATCH // 2, PATCH // 2

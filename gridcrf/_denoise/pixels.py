@@ -11,6 +11,7 @@ from gridcrf._image.planes import Mask
 
 VALUES_AT_ONCE = 1 << 22
 STRIP_STEP = 32  # The height of a strip is a multiple of this, so strips hold whole blocks.
+_ENOUGH_VALUES = 1 << 15
 _FAR_BELOW, _FAR_ABOVE = 16, 1e5  # In ranges. A hot pixel or a star can be very bright.
 
 
@@ -55,7 +56,8 @@ class Pixels(NamedTuple):
             return None
         limits = np.repeat([[-np.inf], [np.inf]], self.image.shape[-1], axis=1)
         for pair, values, known in zip(limits.T, *self.planes(), strict=True):
-            distinct = np.unique(values[known])
+            some = values[known]
+            distinct = np.unique(some[:: some.size // _ENOUGH_VALUES | 1])
             if len(distinct) >= 16:
                 low, high = float(distinct[3]), float(distinct[-4])
                 pair[:] = min(low - _FAR_BELOW * (high - low), 0), high + _FAR_ABOVE * (high - low)

@@ -11,8 +11,8 @@ from gridcrf._denoise.classic import ClassicField
 from gridcrf._denoise.field import LearnedField
 from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.frames import REACH
-from gridcrf._denoise.highlights import Concavity, Highlights
-from gridcrf._denoise.hot_pixels import MANY_HOT, Peaks, estimate_hot_pixels
+from gridcrf._denoise.highlights import Highlights
+from gridcrf._denoise.hot_pixels import MANY_HOT, Peaks, contrast_of, estimate_hot_pixels
 from gridcrf._denoise.inference import Inference
 from gridcrf._denoise.inpainting import smooth_fill
 from gridcrf._denoise.levels import Extent, Levels
@@ -33,6 +33,7 @@ from gridcrf._regions import Shape
 _HALO = 40  # For one field. What lies further off moves a pixel by far less than a grey level.
 _SALT = 0.004  # With a greater share of hot pixels, they are treated as impulses.
 _GRAIN = 0.3  # Of the contrast.
+_STILL_TEXTURE = 0.25
 _FAINTEST = 1e-12  # Of the range. Float32 cannot square the image in units of fainter noise.
 
 
@@ -68,6 +69,7 @@ class Noisiness(NamedTuple):
     channels: list[int]
     model: NoiseModel
     spans: Plane  # The least and greatest value of each component.
+    steps: Plane  # The least difference between two values of each channel.
     hot_pixels: list[Outliers]  # For each of these channels. Empty if they are not looked for.
 
 
@@ -169,7 +171,7 @@ def _damage(
     seen = NoiseSample(planes, known[noisy], sample.corners, extremes, zeros, units, components)
     model, hot_pixels = _noise_and_hot_pixels(seen, options)
     if levels.highlights:
-        model = model._replace(biases=_concavities(levels.highlights, levels))
+        model = levels.highlights.imposed_on(model, levels.origin, levels.unit)
 
     squares = components.backward**2 @ model.sigmas**2
     for c, sigma in zip(noisy, np.sqrt(squares).tolist(), strict=True):
@@ -179,7 +181,7 @@ def _damage(
         return [channel._replace(sigma=0.0) for channel in channels], None, None
     rotated = mix(components.forward, planes).reshape(len(model.noises), -1)
     spans = np.stack([rotated.min(axis=1), rotated.max(axis=1)], axis=1)
-    return channels, Noisiness(noisy, model, spans, hot_pixels), seen
+    return channels, Noisiness(noisy, model, spans, seen.steps, hot_pixels), seen
 
 
 def _survey(
@@ -219,8 +221,7 @@ def _noise_and_hot_pixels(
         return model, []
     height, width = (side // 2 * 2 for side in sample.planes.shape[2:])
     crops = sample.planes[..., :height, :width]
-    some = sample.planes.reshape(len(crops), -1)[:, :: sample.planes[0].size // 20_000 + 1]
-    contrasts = np.ptp(np.quantile(some, [0.05, 0.95], axis=1), axis=0).clip(_FAINTEST) / 10
+    contrasts = np.array(list(map(contrast_of, sample.planes, sample.steps)), np.float32)
     peaks = Peaks.of(crops, model, _local_noise(model, crops, sample), contrasts)
     outliers = estimate_hot_pixels(peaks, sample.ends, contrasts, max(crops.size, 1))
     if outliers[0].rate > MANY_HOT:
@@ -240,11 +241,6 @@ def _local_noise(model: NoiseModel, crops: Plane, sample: NoiseSample) -> LocalN
     return LocalNoise(deviation * gains, skew * gains)
 
 
-def _concavities(highlights: Highlights, levels: Levels) -> list[Concavity]:
-    knees, reaches = (highlights.knee - levels.origin) / levels.unit, highlights.reach / levels.unit
-    return list(map(Concavity, *(x.ravel().tolist() for x in (knees, reaches, highlights.power))))
-
-
 def _has_only_grain(channel: Channel) -> bool:
     """Among many impulses, weak noise is the picture's own grain, or impulses too small to find."""
     is_salt = channel.impulses is not None and channel.impulses.rate > 5 * _SALT
@@ -260,4 +256,8 @@ def _volume(sample: Sample, levels: Levels, noise: Noisiness | None, options: Op
     volume = Volume.of(sample.slices, *summed, spectrum=noise.model.noises[0].spectrum)
     if options.noise == "gaussian" and options.sigma is not None:
         volume = volume._replace(correlation=0.0)
-    return volume._replace(slices=1, run=1) if options.frames else volume
+    if options.frames:  # Fine texture that stands still looks like a little shared noise.
+        return Volume(
+            correlation=max(volume.correlation - _STILL_TEXTURE, 0) / (1 - _STILL_TEXTURE)
+        )
+    return volume

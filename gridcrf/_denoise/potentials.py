@@ -71,4 +71,9 @@ def _unpack(
 
 
 def _sigmoid(x: Plane) -> Plane:
-    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
+    """In place."""
+    x *= 0.5
+    np.tanh(x, out=x)
+    x += 1
+    x *= 0.5
+    return x

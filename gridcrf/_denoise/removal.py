@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._denoise.filters import Plane, doubled
+from gridcrf._denoise.filters import Plane, box_mean, doubled
 from gridcrf._denoise.frames import merged
 from gridcrf._denoise.hot_pixels import Peaks
 from gridcrf._denoise.noise.components import mix
@@ -15,6 +15,7 @@ from gridcrf._image.planes import Mask
 from gridcrf._regions import Shape
 
 _FURTHEST = 16.0  # No noise moves a pixel by more deviations. Rounding in the features can.
+_MARGIN = 7  # A radius in pixels.
 _NUDGE = 0.015  # Of the median brightness: the least noise that a unit of extra strength assumes.
 
 
@@ -66,13 +67,17 @@ def remove_noise(
     share, spans = known.mean(axis=0, dtype=np.float32), plan.noise.spans / sigmas[:, None]
     noisy = Noisy(joined, share, local.deviation, local.skew, spectra, sigmas, spans, False)
     means, *variances = _posterior(plan, model, noisy, origin[0])
+    means -= joined
     furthest = doubled(_FURTHEST * local.deviation)
-    changes = np.clip(means, joined - furthest, joined + furthest, out=means) - observed
+    changes = np.clip(means, -furthest, furthest, out=means)
+    if joined is not observed:
+        changes += joined - observed
 
     result = planes + mix(backward * np.minimum(strengths, 1), changes)
     for mean, deviation, bias in zip(result, deviations, model.biases, strict=True):
         if bias:
             mean -= min(options.strength, 1) * bias.of(mean, doubled(deviation))
+    _keep_margins(plan, planes, deviations, result)
     return Denoised(result, mix(backward**2, variances[0]) if variances else None, hot)
 
 
@@ -85,6 +90,19 @@ def _remove_hot_pixels(
     chosen, middles = peaks.are_hot(noise.hot_pixels), np.zeros(planes.shape, bool)
     middles[*peaks.places[:, chosen]] = True
     return middles if chosen.any() else None, peaks.mend(planes, chosen)
+
+
+def _keep_margins(plan: Plan, planes: Plane, deviations: Plane, result: Plane) -> None:
+    """A wide area at one end of the range has no noise, unless it could just have got no photon."""
+    assert plan.noise
+    ends = np.array(plan.levels.ends, np.float32)[plan.noise.channels]
+    for c, (low, high) in enumerate(ends):
+        for z, plane in enumerate(planes[c]):
+            at_end = (plane == low) | (plane == high)
+            if np.count_nonzero(at_end) > _MARGIN**2:
+                is_margin = box_mean(at_end.astype(np.float32), _MARGIN) > 0.999
+                is_margin &= doubled(deviations[c, z]) > plan.noise.steps[c]
+                np.copyto(result[c, z], plane, where=is_margin)
 
 
 def _posterior(plan: Plan, model: NoiseModel, noisy: Noisy, first_slice: int) -> Plane:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.frames import REACH, Film, Neighbour
 from gridcrf._denoise.inpainting import BACKDROP_BLOCK, Backdrop
+from gridcrf._denoise.network import Workspace
 from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.tile import denoise_tile
@@ -48,7 +50,10 @@ def denoise_in_tiles(
     """
     packed, corner = plan.mosaic.packed(pixels._replace(limits=plan.limits), origin)
     frames = range(len(packed.image)) if frames is None else frames
-    image, std, removed = _denoise(plan, packed, corner, watch or Watch(), frames, reach)
+    watch = watch or Watch()
+    inference = replace(plan.options.inference, check=watch.check, workspace=Workspace())
+    plan = replace(plan, options=plan.options._replace(inference=inference))
+    image, std, removed = _denoise(plan, packed, corner, watch, frames, reach)
     if plan.mosaic.period == 1:
         return Result(image, std, removed)
     own, stored = (each.part(slice(frames.start, frames.stop)) for each in (packed, pixels))

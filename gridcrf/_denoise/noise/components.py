@@ -14,6 +14,7 @@ _SHARED = 0.4  # Texture alone can correlate the channels' finest detail nearly 
 _RGB_ALIKE, _OTHERS_ALIKE = 0.3, 0.8
 _DARK = 0.2  # Of the range. A dark field has its median below this.
 _SAME_NOISE = 1.5  # Channels whose noises differ by less than this factor keep their common units.
+_SAME_UNITS = 20  # The same for a camera's, where clipping can take most of one channel's noise.
 _FLATTEST_SHARE = 0.15
 _MOST_PATCHES = 1024
 _EMPTY = 1e-9  # Of the first component's power: the rounding error of grey that was saved as RGB.
@@ -48,7 +49,9 @@ class Components(NamedTuple):
             return cls.separate(count)
 
         levels = np.sqrt(np.diag(finest) + 1e-8 * np.trace(finest) + 1e-30)
-        if np.ptp(np.log(levels * scales + 1e-300)) > np.log(_SAME_NOISE) * (3 if is_shared else 1):
+        if np.ptp(np.log(levels * scales + 1e-300)) > np.log(
+            _SAME_UNITS if is_shared else _SAME_NOISE
+        ):
             scales = levels.min() / levels
         scales = np.maximum(scales, 1e-12)
         # Independent noise is the same along any axes, which leaves the choice to the detail.

@@ -21,6 +21,8 @@ from gridcrf._models.gaussian import GaussianCRF
 from gridcrf.solvers import ConjugateGradients
 from gridcrf.solvers._solve import solve
 
+_FEWEST_PATCHES = 3
+_ENOUGH_VALUES = 20_000
 _MOST_CELLS = 16**2  # In a noise map.
 
 
@@ -35,12 +37,19 @@ class NoiseSample(NamedTuple):
     units: Plane  # What 1 stands for in each plane.
     components: Components
 
+    @property
+    def steps(self) -> Plane:
+        """The least difference between two values of each plane: one count, if they are counts."""
+        values = self.planes.reshape(len(self.planes), -1)
+        steps = np.diff(np.sort(values[:, :: values.shape[1] // _ENOUGH_VALUES | 1]))
+        return np.asarray(np.min(steps, axis=1, where=steps > 0, initial=1))
+
 
 def estimate_noises(sample: NoiseSample) -> list[Noise]:
     """The noise in each component."""
     components = sample.components
     patches = Patches.of(sample.planes, sample.known, sample.ends, components)
-    if not patches[0].usable.any():
+    if np.count_nonzero(patches[0].usable) < _FEWEST_PATCHES:
         return [Noise(_rough_sigma(crops)) for crops in mix(components.forward, sample.planes)]
     references = list(map(Reference.of, patches, brightness_of(components, sample.planes)))
     cells, side = _cells_of(sample)
@@ -103,8 +112,8 @@ def _cells_of(sample: NoiseSample) -> tuple[NDArray[np.intp], int]:
 
 
 def _rough_sigma(crops: Plane) -> float:
-    """For a picture too small or thin to hold a patch: from its smoother second differences."""
+    """For a picture too small or thin to hold a few patches: from its smoother second differences."""
     bends = np.abs(np.diff(crops, 2, axis=1 + int(np.argmax(crops.shape[1:]))))
-    if bends.size < 64:
+    if bends.size < 64 or np.mean(bends < 1e-6) > 0.15:  # Too few, or drawn.
         return 0.0
     return float(np.quantile(bends, 0.3)) / NormalDist().inv_cdf(0.65) / 6**0.5

@@ -164,12 +164,11 @@ def _clipping(
     Given the `noise`, a pile at the least value may instead be of pixels that got no photon.
     """
     biases: list[Clipping | None] = []
-    for plane, known, (low, high) in zip(sample.planes, sample.known, sample.ends, strict=True):
+    for plane, known, (low, high), step in zip(*sample[:2], sample.ends, sample.steps, strict=True):
         values = plane[known]
         enough = max(2, _PILE * values.size) if low < high else np.inf
         has_low, has_high = (np.count_nonzero(values == end) > enough for end in (low, high))
         if has_low and noise:
-            step = np.min(values, where=values > low, initial=np.inf) - low
             is_coarse = step > 0.5 * noise.sigma * np.exp(noise.curve.min() / 2)
             has_low = not (is_counted or is_coarse or noise.rise > 1.8)
         clipping = Clipping(low if has_low else -np.inf, high if has_high else np.inf)

@@ -64,6 +64,9 @@ class Reference(NamedTuple):
         """`brightness` is that of the pixels, whose range is wider than that of the patches."""
         flat = float(np.quantile(patches.log_power[patches.usable], 0.25))
         spread = np.ptp(np.quantile(patches.brightness[patches.usable], [0.02, 0.98]))
+        inner = (brightness.min() < brightness) & (brightness < brightness.max())
+        if inner.any() and not patches.usable.all():  # Leave out blank margins.
+            brightness = brightness[inner]
         return cls(Tones.of(brightness), flat, float(np.log(spread + _TINY)) - flat / 2)
 
 

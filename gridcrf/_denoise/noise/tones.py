@@ -45,8 +45,10 @@ def brightness_of(components: Components, planes: Planes) -> Planes:
     """For each component of (C, N, H, W) planes, the smoothed brightness of each 2x2 cell."""
     even = planes[..., : planes.shape[2] // 2 * 2, : planes.shape[3] // 2 * 2]
     cells = mix(components.brightness, halved(even))
-    for plane in cells.reshape(-1, *cells.shape[2:]):
-        plane += 0.75 * (box_mean(plane, 1) - plane)
+    for crops in cells:  # One below the other, since each call has a fixed cost.
+        crops += 0.75 * (
+            box_mean(crops.reshape(-1, crops.shape[2]), 1).reshape(crops.shape) - crops
+        )
     return cells
 
 
