@@ -106,7 +106,8 @@ def test_saved_files_read_back_and_repeat_the_result(painter, tmp_path, label):
     labels = painter.segment().labels
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.png").labels, labels)
     with Image.open(tmp_path / "cutout.png") as cutout:
-        np.testing.assert_array_equal(cutout, np.dstack([image, 255 * (labels == 1)]))
+        opaque = np.dstack([image, np.full(labels.shape, 255)])
+        np.testing.assert_array_equal(cutout, opaque * (labels == 1)[..., None])
 
     again = Painter(tmp_path / "photo.png", tmp_path / "strokes.png")
     np.testing.assert_equal((again.scribbles, again.box), (painter.scribbles, painter.box))
@@ -188,7 +189,8 @@ def test_saved_strokes_are_a_label_image_that_gives_the_same_mask(cup, tmp_path,
     again = Painter("photo.png", name)
     assert (again.strength, again.solver, again.keep) == (2, "mean-field", {1, 3})
     np.testing.assert_array_equal(again.segment().labels, seen)
-    assert main(["segment", "photo.png", "--scribbles", name]) == 0
+    assert main(["segment", "photo.png", "--scribbles", name, "--cutout=c.png", "--hard"]) == 0
+    np.testing.assert_array_equal(np.asarray(Image.open("c.png"))[..., 3] > 0, seen != 2)
     np.testing.assert_array_equal(read_mask(Path("photo_mask.png")).labels, seen)
 
     weaker = Painter("photo.png", name, strength=0).segment().labels

@@ -10,7 +10,7 @@ import gridcrf
 from gridcrf import io
 from gridcrf.support import ArgumentError
 from gridcrf_apps._gui.painter.settings import Settings
-from gridcrf_apps._gui.painter.stroke_files import read_saved_strokes
+from gridcrf_apps._gui.painter.stroke_files import holds_strokes, read_saved_strokes
 from gridcrf_apps._measure.background import usual_background
 from gridcrf_apps._outputs import save_with
 from gridcrf_apps._terminal import by_frame, naming, note, report
@@ -59,6 +59,12 @@ def segment_image(
             save_with(model.save, save_model, overwrite=job.overwrite)
             report(f"{save_model}: a model of {len(model.classes_)} classes")
     return found
+
+
+def saved_keep(scribbles: Path, found: Labelling) -> tuple[int, ...] | None:
+    """The classes that the cut-out kept when the strokes were saved, if any were chosen."""
+    keep = read_saved_strokes(scribbles).keep if holds_strokes(scribbles) else None
+    return tuple(label for label in found.classes.tolist() if label in (keep or ())) or None
 
 
 def _segment(

@@ -148,7 +148,7 @@ def segment(
         return
 
     from gridcrf_apps.cli._labelling import check_outputs_fit
-    from gridcrf_apps.cli._segmenting import segment_image
+    from gridcrf_apps.cli._segmenting import saved_keep, segment_image
 
     mask = output or Path(f"{io.split_name(image)[0]}_mask{io.default_suffix(image, mask=True)}")
     counting.check(mask, overwrite)
@@ -164,6 +164,8 @@ def segment(
     found = segment_image(
         job, picture, scribbles, box, unknown, settings, save_model, counting.background
     )
+    if scribbles and cutout and not cutting.keep:
+        cutting = cutting._replace(keep=saved_keep(scribbles, found))
     cutting.kept(job, found)
     with counting.writing_tables():
         report(f"{counting.write_mask(job, found)}, {len(found.classes)} classes")

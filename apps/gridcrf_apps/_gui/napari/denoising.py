@@ -101,7 +101,7 @@ class Denoise(Panel):
             return
         stack, settings = self._stack(), self._settings()
         frame, region = stack.frame_in(self.viewer), _in_view(stack, self.viewer)
-        if self._previewed == (question := (stack, stack.spacing, frame, region, settings)):
+        if self._previewed == (question := (stack, stack.lengths, frame, region, settings)):
             return
         self._previewed = question
 

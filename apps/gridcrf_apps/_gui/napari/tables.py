@@ -150,8 +150,9 @@ class ObjectTable(Container):
 
     def _connect(self, stack: Stack, source: Layer) -> None:
         """Undo has no event of its own, but it redraws its layer."""
-        layer, image_events = self.listed.layer, ("data", "name", *PLACEMENT_EVENTS)
-        events = [each.events[name] for each in (source, layer) for name in ("paint", "set_data")]
+        layer, layer_events = self.listed.layer, ("paint", "set_data", "data")
+        image_events = "data", "name", *PLACEMENT_EVENTS
+        events = [each.events[name] for each in (source, layer) for name in layer_events]
         events += [image.events[name] for image in stack.layers for name in image_events]
         events += [self.viewer.dims.events.point, self.viewer.layers.events.removed]
         for event in events:
