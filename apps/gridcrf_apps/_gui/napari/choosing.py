@@ -84,7 +84,7 @@ class ImageChoice:
             label="",
             tooltip="The third axis from the end is depth. Otherwise it numbers separate pictures.",
         )
-        self.widgets = [self.image, self.channels, self.level, self.volume]
+        self.widgets: list[Any] = [self.image, self.channels, self.level, self.volume]
         self._guessed: Layer | None = None
         self._known: list[Layer] = []
 

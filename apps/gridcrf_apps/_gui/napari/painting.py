@@ -59,7 +59,7 @@ class Paint(Panel):
         self.background.tooltip = "Strokes with this label mark what you do not want."
         self.measure, self.learn = PushButton(text="List objects"), PushButton(text="Save model…")
         self.models, self.learner = ModelForm(self.choice.stack, self._show_prediction), Runner()
-        self._controls = self.strokes, self.mode, self.strength, self.background
+        self._controls: list[Any] = [self.strokes, self.mode, self.strength, self.background]
         self.lay_out(
             [self.strokes, row(self.new, self.open, self.save), *self._controls[1:]],
             [row(self.measure, self.learn), self.learner, self.models],

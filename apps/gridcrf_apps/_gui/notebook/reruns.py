@@ -47,7 +47,7 @@ def take_over_strokes(document: Document) -> bool:
 
 def _running_cell() -> tuple[str, str]:
     """The cell's id, or else its code, and the id of this run. Outside a kernel they are empty."""
-    kernel = getattr(get_ipython(), "kernel", None)  # type: ignore[no-untyped-call]
+    kernel = getattr(get_ipython(), "kernel", None)
     request = kernel.get_parent() if hasattr(kernel, "get_parent") else {}  # type: ignore[union-attr]
     cell = request.get("metadata", {}).get("cellId") or request.get("content", {}).get("code", "")
     return cell, request.get("header", {}).get("msg_id", "")

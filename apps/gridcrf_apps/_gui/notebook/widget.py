@@ -56,7 +56,11 @@ class PainterWidget(AnyWidget):
         self._rest: Timer | None = None
         self._still_id = f"gridcrf-still-{secrets.token_hex(8)}"
         self._has_still = False
-        constants = {"shape": painter.shape, "views": VIEW_NAMES, "contrasts": CONTRASTS}
+        constants: dict[str, object] = {
+            "shape": painter.shape,
+            "views": VIEW_NAMES,
+            "contrasts": CONTRASTS,
+        }
         constants |= {"maxZoom": MAX_ZOOM, "backdrop": BACKDROP, "still": self._still_id}
         super().__init__(_constants=constants)
         self.on_msg(self._answer)

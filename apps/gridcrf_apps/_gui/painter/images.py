@@ -2,20 +2,19 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import PIL.Image
-from numpy.typing import ArrayLike
 
 from gridcrf import io
 from gridcrf.support import ArgumentError, full_scale, plain_array
 from gridcrf_apps._gui.painter.marks import Array
-from gridcrf_apps._gui.painter.settings import FileName
 
 _PLAIN_MODES = "1", "L", "I", "I;16", "I;16B", "I;16L", "F", "RGB"  # Of Pillow's.
 
 
-def as_image(image: ArrayLike | FileName) -> io.Image:
+def as_image(image: Any) -> io.Image:
     """One picture in the colours that a viewer would show, with its alpha apart from them."""
     if isinstance(image, str | os.PathLike):
         return _read(Path(image))

@@ -120,7 +120,7 @@ class Renderer:
         pixels, alpha = self._document.pixels, self._document.image.alpha
         limits = contrast_limits(pixels, stretch=contrast > 0)
         self._limits = [(low, low + (high - low) / (contrast or 1)) for low, high in limits]
-        shown = for_screen(pixels, self._limits)
+        shown: Array = for_screen(pixels, self._limits)
         if alpha is not None:
             opacity = np.asarray(alpha / full_scale(alpha.dtype), np.float32).clip(0, 1)
             shown = cv2.blendLinear(shown, np.full_like(shown, _CLEAR), opacity, 1 - opacity)

@@ -49,7 +49,8 @@ class Outputs(NamedTuple):
 
 def suffixes_of(output: str) -> tuple[str, ...]:
     """The endings that the file of one of the `Outputs` may have."""
-    return {"strokes": STROKE_SUFFIXES, "model": (".npz",)}.get(output) or io.suffixes(output)
+    images = {"mask": io.suffixes("mask"), "cutout": io.suffixes("cutout")}
+    return (images | {"strokes": STROKE_SUFFIXES, "model": (".npz",)})[output]
 
 
 def _as_path(name: str, file: FileName | None) -> Path | None:

@@ -21,6 +21,9 @@ Ask = Callable[[str, str, bool], bool | None]
 class Filing:
     """Holds the open `page` and its `editor`. The window calls `poll`, and obeys `closing`."""
 
+    page: Page
+    editor: Editor
+
     def __init__(self, page: Page, ask: Ask, overwrite: bool = False, soft: bool = True) -> None:
         self._ask, self._overwrite, self._soft = ask, overwrite, soft
         self.closing = False

@@ -51,9 +51,9 @@ class Window:
         groups = (group for menu in self.commands.menus().values() for group in menu)
         self._keys = {key: one for group in groups for one in group for key in one.keys}
         root.bind("<Key>", self._typed)
-        root.protocol("WM_DELETE_WINDOW", lambda: self._in_dialog or self.filing.quit())
+        root.protocol("WM_DELETE_WINDOW", self._close)
         if self._is_mac:
-            root.createcommand("::tk::mac::Quit", self.filing.quit)
+            root.createcommand("::tk::mac::Quit", self._close)
         root.report_callback_exception = lambda _type, error, _trace: self.stop(error)
 
     def run(self) -> None:
@@ -116,6 +116,10 @@ class Window:
         self.panel.link(self.status, show)
         self.panel.link(self.measures, lambda text: measures.configure(text=text))
         return bar
+
+    def _close(self) -> None:
+        if not self._in_dialog:
+            self.filing.quit()
 
     def _typed(self, event: "tk.Event[tk.Misc]") -> None:
         if self._in_dialog or isinstance(event.widget, tk.Menu):
