@@ -91,6 +91,17 @@ def test_padding_far_from_the_other_values_does_not_hide_the_object(padding):
     assert overlap(gridcrf.segment(scan, marks).labels == 1, DISC) > 0.95
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_soft_tissues_are_told_apart_beside_air_and_bone(seed):
+    y, x = np.mgrid[:96, :96]
+    units, organ = np.where(np.hypot(y - 48, x - 48) < 36, 40, -1000), np.hypot(y - 48, x - 38) < 12
+    units[organ], units[np.hypot(y - 64, x - 54) < 5] = 120, 700
+    marks = np.zeros(units.shape, np.uint8)
+    marks[47:50, 32:44], marks[30:33, 50:70], marks[40:56, 16:18], marks[5, 40:60] = 1, 2, 2, 2
+    scan = np.random.default_rng(seed).normal(units, 20)
+    assert overlap(gridcrf.segment(scan, marks).labels == 1, organ) > 0.9
+
+
 def test_glints_leave_no_holes_or_specks():
     labels = gridcrf.segment(imread(sample_path("coffee.png")), box=(10, 65, 398, 490)).labels
     assert [ndimage.label(labels == k, np.ones((3, 3)))[1] for k in (0, 1)] == [1, 1]

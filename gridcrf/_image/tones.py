@@ -6,6 +6,7 @@ look alike. Ordinary pictures have no such values, and their curve changes nothi
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ _SAMPLES = 1 << 13
 _LEAST_PADDING = 0.01  # As a share of the image.
 _PADDING_GAP = 2  # In median differences between neighbours. It keeps the padding distinct.
 _LINEAR_RANGE = 4  # The curve is straight for about this many times the range of what is marked.
+_FAR = 8  # It is straight throughout, unless the image has this many times that range.
 _SOFTNESS = 0.1  # The scale of the logarithm beyond that, as a share of the straight part.
 _FEW_PIXELS = 5e-4  # A share of the image that is too small to matter.
 
@@ -63,20 +65,38 @@ class ToneSurvey:
         ranges = np.quantile(self._distances(sample.T), [0.75, 1 - _FEW_PIXELS])
         self._usual, self._extreme = ranges.tolist()
 
-    def curve(self, marked: Array | None = None) -> ToneCurve | None:
-        """For the (N, C) values of the marked pixels, or None if no curve is needed.
+    def curve(self, marked: Sequence[Array] = ()) -> ToneCurve | None:
+        """For each class's (N, C) marked values, or None if no curve is needed.
 
-        The limit is rounded to an octave, so that it seldom changes as strokes are added.
+        The limit and the centre are rounded, so that they seldom change as strokes are added.
         """
-        limit = math.inf
-        if marked is not None and len(marked):
-            reach = max(self._usual, float(np.quantile(self._distances(marked), 0.99)))
-            if reach > 0 and self._extreme > 2 * _LINEAR_RANGE * reach:
+        centre, limit = self._centre, math.inf
+        if marked:
+            centre, reach = self._range_of(marked)
+            if reach > 0 and self._extreme > _FAR * reach:
                 octaves = round(math.log2(self._extreme) - math.log2(_LINEAR_RANGE * reach))
                 limit = math.ldexp(self._extreme, -octaves)
+                centre = self._centre + np.round((centre - self._centre) * 2 / limit) * limit / 2
         if np.isinf([limit, *self._floor, *self._ceiling]).all():
             return None
-        return ToneCurve(self._floor, self._ceiling, self._centre, limit)
+        return ToneCurve(
+            self._floor, self._ceiling, centre if limit < math.inf else self._centre, limit
+        )
+
+    def _range_of(self, marked: Sequence[Array]) -> tuple[Array, float]:
+        """The centre and half the width of the values that matter.
+
+        That is usually most of the image, and all that is marked. But the classes of a scan may
+        differ far less, as soft tissues do beside air. Then it is their typical values alone.
+        """
+        reach = max(self._usual, float(np.quantile(self._distances(np.vstack(marked)), 0.99)))
+        if len(self._centre) == 1 and len(marked) > 1:
+            medians = [np.median(values.astype(np.float64)) for values in marked]
+            middle = min(medians) / 2 + max(medians) / 2
+            narrow = max(float(np.median(abs(values - middle))) for values in marked)
+            if 0 < _FAR * narrow < reach:
+                return np.array([middle]), narrow
+        return self._centre, reach
 
     def _distances(self, values: Array) -> Array:
         """How far each of (N, C) values is from the centre, in its furthest channel."""

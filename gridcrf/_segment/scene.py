@@ -177,16 +177,19 @@ class Scene:
         """The features are computed again if the strokes call for another tone curve."""
         if self._assist is None:
             tones = self._tones_for(scribbles)
-            limits = (curve.limit if curve else None for curve in (tones, self._tones))
-            if len(set(limits)) > 1:
+            new, old = (curve and (curve.limit, *curve.centre) for curve in (tones, self._tones))
+            if new != old:
                 self._labeller, self._tones = self._prepared(tones, Reporter(reporter.pulse)), tones
         return self._labeller
 
     def _tones_for(self, scribbles: Scribbles) -> ToneCurve | None:
-        marked = [self._pixels[*scribbles.positions[:, :: 1 + len(scribbles.labels) // _SAMPLES]]]
-        if scribbles.box:
-            marked.append(sample_pixels(self._pixels[scribbles.box.inside], _SAMPLES))
-        return self._survey.curve(np.vstack(marked))
+        step = 1 + len(scribbles.labels) // _SAMPLES
+        values, labels = self._pixels[*scribbles.positions[:, ::step]], scribbles.labels[::step]
+        marked = [values[labels == label] for label in np.unique(labels)]
+        if scribbles.box:  # It holds all the classes, so they count as one.
+            inside = sample_pixels(self._pixels[scribbles.box.inside], _SAMPLES)
+            marked = [np.vstack([values, inside])]
+        return self._survey.curve(marked)
 
     def _prepared(self, tones: ToneCurve | None, reporter: Reporter) -> "CoarseToFine | Everywhere":
         reporter.pulse()
