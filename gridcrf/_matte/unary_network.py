@@ -20,7 +20,7 @@ WEIGHTS = Path(__file__).with_name("unary.npz")
 LOG_PRECISIONS = (-6.0, 2.0)  # The range of the second output.
 
 _COLOUR_REACH = 10  # Of the colour models, in pixels.
-_ZONES = np.float32([1.5, 3.5, 7.5])  # Distances from the outline that part the zones on each side.
+_ZONES = np.array([1.5, 3.5, 7.5])  # Distances from the outline that part the zones on each side.
 _DEEPEST = 16  # Further pixels are in no zone.
 _CELL, _NEARBY = 8, (1, 1)  # "Nearby" is a blur of cells of this side, with these steps in turn.
 _FAINT = 1e-4  # A squared colour difference that is about the noise.

@@ -183,7 +183,7 @@ def _contrast_weights(spacing: Spacing) -> Plane:
         per_edge = np.reciprocal(spacing[::-1]) * 2 / np.reciprocal(spacing).sum()
         return np.outer(per_edge, _EDGE_COSTS).astype(np.float32)
     # Without diagonals, outlines come out boxy. With them, each outline cuts twice the weight.
-    weights = np.tile(np.float32(_EDGE_COSTS) / 2, (4, 1))
+    weights = np.tile(np.array(_EDGE_COSTS, np.float32) / 2, (4, 1))
     weights[2:, 0] /= math.sqrt(2)  # The other affinities are divided by their length already.
     return weights
 
