@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gridcrf_apps._gui.painter.editor import Editor
 from gridcrf_apps._gui.painter.worker import Job
@@ -88,7 +89,8 @@ class Filing:
                 self.page = self.page._replace(files=self.page.files.numbered())
         due = self._due()
         self._own.update(path.absolute() for path in due.values())
-        write = partial(self.page.document.save, **due, soft=self._soft)
+        options: dict[str, Any] = {**due, "soft": self._soft}
+        write = partial(self.page.document.save, **options)
         job = self.editor.worker.submit("Saving…", lambda job: write(progress=job.progress))
         self._saves.append((job, list(due.values())))
         self._after_saving = then
