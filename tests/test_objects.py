@@ -191,6 +191,14 @@ def test_touching_discs_part_at_any_size(radius):
     np.testing.assert_allclose(found, centres[:, ::-1], atol=0.15 * radius)
 
 
+def test_very_large_noisy_objects_part_only_at_their_neck_and_a_speck_survives():
+    mask = balls((420, 720), [(210, 210), (210, 510)], 190)
+    mask[1, 1] = True
+    image = np.random.default_rng(0).normal(mask, 0.5)
+    speck, *discs = sorted(row["area"] for row in find_objects(mask, image, split=True).rows)
+    assert speck == 1 and discs == pytest.approx([mask.sum() / 2] * 2, rel=0.02)
+
+
 def test_a_packed_cluster_parts():
     ring = [(70 + 38 * np.sin(turn), 70 + 38 * np.cos(turn)) for turn in np.arange(6) * np.pi / 3]
     assert count(balls((140, 140), [(70, 70), *ring], 20)) == 7

@@ -35,9 +35,11 @@ def draw_comparison(
     rows = max(2, math.ceil(len(panels) / _MOST_ACROSS))
     columns = math.ceil(len(panels) / rows)
     width = _PANEL_INCHES * max(columns, 3)
-    heights = [rows * _ROW_INCHES, *(part.inches_high(width) for part in [gallery, *marginals])]
+    heights = [rows * _ROW_INCHES, gallery.inches_high(width)]
+    heights += [part.inches_high(width) for part in marginals]
     figure = Figure((width, sum(heights) + 0.7), dpi=150, layout="constrained")
-    plots, pictures, *below = figure.subfigures(len(heights), height_ratios=heights)
+    subfigures = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
+    plots, pictures, *below = subfigures.flat
     add_title(figure, title)
 
     grid, letters = plots.add_gridspec(rows, columns), itertools.cycle(ascii_lowercase)

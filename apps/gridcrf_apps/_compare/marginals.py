@@ -123,7 +123,7 @@ class Marginals(NamedTuple):
         chosen = np.random.default_rng(0).permutation(exact.size)[:_MOST_POINTS]
         axes.plot(self.limits, self.limits, **_EXACT_LINE)
         for name, values in self.found.items():
-            points = styles[name].line() | {"linestyle": "", "markersize": 4}
+            points: dict[str, Any] = styles[name].line() | {"linestyle": "", "markersize": 4}
             axes.plot(exact.flat[chosen], values.flat[chosen], markeredgewidth=0.7, **points)
         axes.set_box_aspect(1)
         _label(axes, f"exact {self.title}", "the solver's")

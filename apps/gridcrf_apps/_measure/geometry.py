@@ -42,9 +42,9 @@ def crofton_weights(spacing: tuple[float, ...]) -> Doubles:
         turns = np.linspace(0, np.pi, 180, endpoint=False)
         normals = np.column_stack([np.sin(turns), np.cos(turns)])
     else:  # Evenly spread over a half sphere, by the golden angle.
-        heights, turns = (np.arange(1000) + 0.5) / 1000, np.pi * (3 - 5**0.5) * np.arange(1000)
+        heights, angles = (np.arange(1000) + 0.5) / 1000, np.pi * (3 - 5**0.5) * np.arange(1000)
         rings = np.sqrt(1 - heights**2)
-        normals = np.column_stack([heights, rings * np.sin(turns), rings * np.cos(turns)])
+        normals = np.column_stack([heights, rings * np.sin(angles), rings * np.cos(angles)])
     crossings = abs(normals @ (np.array(steps(len(spacing))) * spacing).T) / math.prod(spacing)
     weights = nnls(crossings, np.ones(len(normals)))[0]
     return np.asarray(weights / (crossings @ weights).mean())
@@ -65,7 +65,8 @@ def moments(numbers: Numbers, count: int) -> Doubles:
     The moments of two regions add up to those of their union.
     """
     where = np.nonzero(numbers)
-    region, factors = numbers[where] - 1, (1.0, *where)
+    region = numbers[where] - 1
+    factors: list[Any] = [1.0, *where]
     sums = np.empty((count, len(factors), len(factors)))
     for i, j in itertools.combinations_with_replacement(range(len(factors)), 2):
         terms = np.multiply(factors[i], factors[j], dtype=float) if j else None

@@ -178,7 +178,7 @@ def _table(
     columns |= measure(places, len(kinds), calibration)
     cells = zip(*(values.tolist() for values in columns.values()), strict=True)
     rows = [dict(zip(columns, row, strict=True)) for row in cells]
-    numbers = names.astype(np.int32 if names[-1] < 2**31 else np.int64)[places]
+    numbers = (names.astype(np.int32) if names[-1] < 2**31 else names)[places]
     transform = calibration.map.transform if calibration.map else None
     return Objects(numbers, rows, list(columns), transform)
 

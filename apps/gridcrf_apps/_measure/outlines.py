@@ -70,7 +70,7 @@ def _polygons(mask: Mask, corner: tuple[int, int]) -> Iterator[Polygon]:
 def _corners(contour: Doubles) -> Doubles:
     """A closed contour joins the middles of pixels' edges. Each of its slants cuts one corner."""
     before, after = contour[:-1], contour[1:]
-    return np.where(before % 1, before, after)[(before != after).all(axis=1)]
+    return np.asarray(np.where(before % 1, before, after)[(before != after).all(axis=1)])
 
 
 def _signed_area(ring: Doubles) -> float:
@@ -139,7 +139,7 @@ def _write_rois(stream: IO[bytes], outlines: Sequence[Outline]) -> None:
                 outline.z is not None and f"slice {outline.z + 1}",
                 f"object {row['object']}, class {row['class']}",
             ]
-            name = ", ".join(filter(None, parts))
+            name = ", ".join(part for part in parts if part)
             archive.writestr(f"{name}.roi", _roi(outline, name))
 
 

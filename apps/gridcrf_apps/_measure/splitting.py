@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+from skimage import measure, segmentation
 
 from gridcrf import GridCRF, Potts, solve
 from gridcrf_apps._measure import geometry
@@ -23,19 +24,45 @@ from gridcrf_apps._measure.geometry import Box, Doubles, Mask, Numbers
 from gridcrf_apps._measure.merging import merge, seam_scores
 
 _SEAM_GAIN = 3.0
+_LARGEST_RADIUS = 64  # In pixels. The network has seen few objects that are larger.
 
 
 def split_touching(mask: Mask, image: NDArray[Any] | None, spacing: tuple[float, ...]) -> Numbers:
     """Number the objects in a mask from 1. `image` has channels last, and NaN for no data."""
     if mask.all() or not mask.any():
         return mask.astype(np.int32)
+    outline = geometry.crossings(mask.view(np.uint8), 1)[0] @ geometry.crofton_weights(spacing)
+    radius = mask.ndim * np.count_nonzero(mask) * np.prod(spacing) / outline  # Exact for a ball.
+    strides = np.ceil(radius / _LARGEST_RADIUS / np.array(spacing)).astype(int)
+    if strides.max() > 1:
+        return _split_coarsely(mask, image, spacing, strides)
     maps = Maps.of(mask, image, spacing)
     fragments = maps.fragments()
     graph = RegionGraph.of(fragments, maps)
     groups = merge(graph, lambda graph: seam_scores(graph, maps))
-    numbers = np.r_[0, groups + 1].astype(np.int32)[fragments]
+    numbers: Numbers = np.r_[0, groups + 1].astype(np.int32)[fragments]
     _solve_field(numbers, graph.merged(groups), maps)
     return numbers
+
+
+def _split_coarsely(
+    mask: Mask, image: NDArray[Any] | None, spacing: tuple[float, ...], strides: Numbers
+) -> Numbers:
+    """Split large objects on a coarser grid, and give each pixel to the nearest one."""
+    coarse = tuple(slice(None, None, stride) for stride in strides)
+    if image is not None:
+        known = np.isfinite(image)
+        sums, shares = (
+            ndimage.uniform_filter(values, [*strides, 1], output=np.float32)[coarse]
+            for values in (np.where(known, image, 0), known)
+        )
+        image = sums / np.where(known[coarse], shares, np.nan)
+    seeds = np.zeros(mask.shape, np.int32)
+    seeds[coarse] = split_touching(mask[coarse], image, tuple(strides * spacing))
+    flat = np.zeros(mask.shape, np.uint8)
+    numbers = segmentation.watershed(flat, seeds, mask.ndim, mask=mask, compactness=1)
+    missed = measure.label(mask & (numbers == 0))  # Specks between the coarse pixels.
+    return np.asarray(np.where(missed, missed + seeds.max(), numbers))
 
 
 def _solve_field(numbers: Numbers, graph: RegionGraph, maps: Maps) -> None:
