@@ -193,7 +193,7 @@ def test_strokes_lead_to_a_table_a_model_and_a_folder_of_masks(viewer, errors, t
     assert len(rows) == len(table.listed.layer.features) == len(CENTRES)
     assert float(rows[0]["area"]) == pytest.approx(np.pi * 6**2, rel=0.15)
     assert float(rows[0]["mean_=nuclei"]) == pytest.approx(900, rel=0.1)
-    assert rows[0]["unit"] == "micrometer"
+    assert rows[0]["unit"].casefold() == "µm".casefold()  # Unicode has two such letters.
 
     press(panel.learn, panel.learner)
     folder = panel.models

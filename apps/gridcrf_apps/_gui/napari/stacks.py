@@ -66,9 +66,11 @@ class Stack:
 
     @property
     def unit(self) -> str:
-        """Empty for a layer that has a scale and names no unit."""
-        name = str(self.layer.units[-1])
-        return "" if name == "pixel" and set(self.lengths) != {1} else name
+        """Its symbol, such as "mm". It is empty for a layer that has a scale and names no unit."""
+        unit = self.layer.units[-1]
+        if str(unit) != "pixel":
+            return f"{unit:~}"
+        return "pixel" if set(self.lengths) == {1} else ""
 
     @property
     def channel_names(self) -> list[str]:
