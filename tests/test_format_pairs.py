@@ -197,10 +197,11 @@ def test_gdal_puts_a_map_where_it_was(crs, transform, source, targets):
         "stere +lat_0=-90 +lat_ts=-65 +lon_0=20",
         "tmerc +lon_0=11 +k=0.9 +y_0=100",
         "sinu +R=6371007",
+        "utm +zone=33 +a=6378000 +rf=299",
     ],
 )
 def test_a_projection_with_no_epsg_code_is_read_as_gdal_reads_it(projection):
-    earth = "" if "+R" in projection else " +datum=WGS84"
+    earth = "" if "+R" in projection or "+a=" in projection else " +datum=WGS84"
     save_map("in.tif", f"+proj={projection}{earth}", PLACES[0][1])
     with rasterio.open("in.tif") as file:
         systems = file.crs, io.read("in.tif").transform.crs

@@ -93,7 +93,7 @@ def test_volumes_are_trained_on_and_predicted(capsys):
     found = nibabel.load("out/case1_0000.nii.gz")
     assert overlap(found.get_fdata().T, BALL) > 0.95
     np.testing.assert_allclose(found.affine, AFFINE)
-    assert Path("table.csv").read_text().count("mm") == 2
+    assert Path("table.csv").read_text().count(",mm,") == 2
     Image.fromarray(noisy(DISC)).save("flat.png")
     assert run("predict model.npz flat.png -o flat_mask.png") == 1
     assert "volume" in capsys.readouterr().err

@@ -66,7 +66,7 @@ def _code(keys: Mapping[str, Any], name: str) -> int | None:
 
 def _user_defined(keys: Mapping[str, Any], is_geographic: bool) -> str | None:
     import pyproj
-    from pyproj.crs import CoordinateOperation, ProjectedCRS
+    from pyproj.crs import ProjectedCRS
 
     if code := _code(keys, "GeographicType"):
         earth = pyproj.CRS(code)
@@ -82,7 +82,9 @@ def _user_defined(keys: Mapping[str, Any], is_geographic: bool) -> str | None:
         return None
     metres = _UNITS[keys.get("ProjLinearUnitsGeoKey", 9001)][1]
     if (code := _code(keys, "Projection")) and metres == 1:
-        return ProjectedCRS(CoordinateOperation.from_epsg(code), geodetic_crs=earth).to_wkt()
+        return ProjectedCRS(
+            f"urn:ogc:def:coordinateOperation:EPSG::{code}", geodetic_crs=earth
+        ).to_wkt()
     if keys.get("ProjCoordTransGeoKey") not in _PROJECTIONS:
         return None
     plane: Any = pyproj.CRS(_proj_parameters(keys, metres))
