@@ -1,4 +1,4 @@
-"""Settings of the whole process, changed for as long as some thread needs them."""
+"""Settings of the whole process, changed for a while and then put back."""
 
 import functools
 import threading
@@ -13,23 +13,29 @@ _thread_pools = functools.cache(ThreadpoolController)
 
 
 def _shared_between_threads(setting: Setting) -> Setting:
-    """The first thread in applies the setting, and the last one out undoes it."""
-    lock, applied, users = threading.Lock(), ExitStack(), 0
+    """The first thread in applies the setting, and undoes it when it leaves.
+
+    The last one out could not do that, since threadpoolctl ignores all threads but the one that
+    set a limit. Other threads go without the setting until the next one comes in.
+    """
+    lock, applied, owner, depth = threading.Lock(), ExitStack(), 0, 0
 
     @contextmanager
     @functools.wraps(setting)
     def shared() -> Iterator[None]:
-        nonlocal users
+        nonlocal owner, depth
         with lock:
-            if not users:
+            if not depth:
                 applied.enter_context(setting())
-            users += 1
+                owner = threading.get_ident()
+            is_owner = owner == threading.get_ident()
+            depth += is_owner
         try:
             yield
         finally:
             with lock:
-                users -= 1
-                if not users:
+                depth -= is_owner
+                if is_owner and not depth:
                     applied.close()
 
     return shared

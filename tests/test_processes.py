@@ -84,6 +84,15 @@ def test_overlapping_fits_leave_blas_as_they_found_it():
         assert counts() == before
 
 
+def test_blas_is_put_back_when_the_first_thread_in_is_not_the_last_out():
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        before, second = threadpool_info(), serial_blas()
+        with serial_blas():
+            other.submit(second.__enter__).result()
+        other.submit(second.__exit__, None, None, None).result()
+        assert threadpool_info() == before
+
+
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_child_forked_after_a_first_call():
     script = """
