@@ -30,7 +30,7 @@ STORED_EXAMPLES = Path(__file__).parents[1] / "tests" / "trained"
 LEARNING_RATE = 3e-3
 GOING_ON = 1e-7  # The rate for each step of a run from trained weights: a short one stays near.
 CALIBRATION = 0.01  # The weight of the term that fits the variance to the errors.
-ESTIMATOR_SHOTS, ESTIMATOR_STEPS, ESTIMATOR_RATE = 23_000, 50_000, 1.2e-3
+ESTIMATOR_SHOTS, ESTIMATOR_STEPS, ESTIMATOR_RATE = 17_000, 35_000, 1.2e-3
 STEPS_PER_SHOT = 3.5  # Each pixel of the examples is seen about four times.
 
 

@@ -150,10 +150,9 @@ def loss(parameters, batch):
     def average(values, weights):
         return (values * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
 
-    # Cameras and JPEG hide a part of their noise, and to leave it in costs more than a little too
-    # much smoothing. So for coloured, correlated noise a level that is too low counts for more.
-    is_correlated = batch.log_spectrum.std(1, keepdim=True) > 0.5
-    caution = 1 + CAUTION * features[:, :1, -1].abs() * is_correlated
+    # Cameras and JPEG hide a part of their noise, and to leave noise in costs more than a little
+    # too much smoothing. So in colour a level that is too low counts for more.
+    caution = 1 + CAUTION * features[:, :1, -1].abs()
 
     def error(found, wanted, floor):
         return _error(found, wanted, floor) * torch.where(found < wanted, caution, 1)

@@ -83,10 +83,6 @@ class Scenes:
         """Grass, gravel or bark with no plain area, which is easily taken for noise."""
         patches = self._busiest_patches
         patch = patches[rng.integers(len(patches))]
-        if rng.random() < 0.5:  # Seen from further off or sharpened, its spectrum is flatter.
-            side = int(len(patch) * rng.uniform(0.6, 1))
-            patch = resized(patch, (side, side), cv2.INTER_CUBIC)
-            patch = (patch + rng.uniform(0, 0.7) * (patch - blur(patch, 1))).clip(0, 255)
         return _recoloured(_crop(patch, size, rng), rng)
 
     @functools.cached_property

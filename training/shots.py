@@ -265,7 +265,7 @@ def random_shot(photos, rng, size, shares, *, colour):
         spotless: (0.08 if colour else 0.3, 0.1),
     }.get(instrument, (0.45, 0))
     specimens = 0 if colour else {photons: 0.7, camera: 0}.get(instrument, 0.05)
-    textures, drawings = {spotless: (0.35, 0.2), white: (0.15, 0.03)}.get(instrument, (0.04, 0.03))
+    textures, drawings = (0.25, 0.25) if instrument is spotless else (0.04, 0.03)
     sceneries = {
         lambda side: photos.specimen(rng, side): specimens,
         lambda side: photos.texture(rng, side): textures,

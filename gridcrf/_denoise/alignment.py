@@ -48,7 +48,7 @@ class Motion(NamedTuple):
 
 def pyramid_of(plane: Plane) -> list[Plane]:
     """A picture's detail at halving sizes, scaled so that its exposure does not matter."""
-    levels = []
+    levels: list[Plane] = []
     while not levels or (plane.size >= _COARSEST_PIXELS and min(plane.shape) >= _SHORTEST_SIDE):
         detail = box_mean(box_mean(plane, 1), 1) - box_mean(plane, 6)
         levels.append(detail / (np.abs(detail).mean() + np.float32(1e-20)))

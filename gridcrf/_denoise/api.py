@@ -224,7 +224,7 @@ def merge_burst(
     if len(kinds) != 1:
         found = " and ".join(f"{shape} {dtype}" for shape, dtype in sorted(kinds)[:2]) or "none"
         raise ArgumentError("photos", f"must all have one shape and dtype, got {found}")
-    pixels = checked_pixels(photos, mask, 3)
+    pixels = checked_pixels(np.asanyarray(photos), mask, 3)
     _check_size(pixels.image[:1], options)
     (result, std, _), findings = _run(pixels, options, progress, range(1), len(pixels.image))
     shape = np.shape(photos[0])

@@ -63,4 +63,4 @@ def _sum_at_pixels(weights: Plane) -> Plane:
     for weight, (p, q) in zip(weights, _EDGES, strict=True):
         total[p] += weight[p]
         total[q] += weight[p]
-    return total
+    return np.asarray(total)

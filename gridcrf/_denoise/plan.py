@@ -252,8 +252,8 @@ def _volume(sample: Sample, levels: Levels, noise: Noisiness | None, options: Op
         return Volume(sample.slices)
     (first, known), (second, also_known) = sample.pixels.planes(), sample.following.planes()
     planes = (levels.to_planes(values, known & also_known) for values in (first, second))
-    summed = (each[noise.channels].sum(axis=0) for each in planes)
-    volume = Volume.of(sample.slices, *summed, spectrum=noise.model.noises[0].spectrum)
+    crops, following = (each[noise.channels].sum(axis=0) for each in planes)
+    volume = Volume.of(sample.slices, crops, following, noise.model.noises[0].spectrum)
     if options.noise == "gaussian" and options.sigma is not None:
         volume = volume._replace(correlation=0.0)
     if options.frames:  # Fine texture that stands still looks like a little shared noise.

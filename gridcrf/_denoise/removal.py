@@ -107,14 +107,17 @@ def _keep_margins(plan: Plan, planes: Plane, deviations: Plane, result: Plane) -
 
 def _posterior(plan: Plan, model: NoiseModel, noisy: Noisy, first_slice: int) -> Plane:
     """The means and perhaps the variances of all components. `noisy` has a skew for each."""
-    denoiser, parts = plan.options.model(plan.options.inference).denoise, []
+    denoiser = plan.options.model(plan.options.inference).denoise
+    parts: list[Plane] = []
     for group in _groups(len(model.noises), model.components.is_colour):
         own = Noisy(
             noisy.planes[group],
             noisy.known,
             noisy.deviation[group],
             noisy.skew[group[0]],
-            *(each[group] for each in (noisy.spectra, noisy.sigmas, noisy.spans)),
+            noisy.spectra[group],
+            noisy.sigmas[group],
+            noisy.spans[group],
             is_plain=all(model.noises[j].is_plain for j in group),
         )
         if group[-1] in group[:-1]:

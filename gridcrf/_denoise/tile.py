@@ -98,7 +98,7 @@ def _dither(plan: Plan, planes: Plane, origin: Shape) -> Plane | None:
     lows = np.array(plan.levels.ends, np.float32)[:, 0].reshape(unit.shape)
     sigmas = np.reshape([channel.sigma for channel in plan.channels], unit.shape)
     is_dim = ((planes - lows) * unit < _DIM) & ((sigmas * unit > _FAINT) | (unit < _DIM))
-    axes = zip(np.indices(planes.shape[1:], sparse=True), origin, _DITHER_STEPS, strict=True)
+    axes: Any = zip(np.indices(planes.shape[1:], sparse=True), origin, _DITHER_STEPS, strict=True)
     phases: Any = sum(np.float32((places + start) * step % 1) for places, start, step in axes)
     return np.asarray((phases - np.rint(phases)) * is_dim)
 

@@ -102,7 +102,7 @@ class Volume(NamedTuple):
             return found[..., gutter : gutter + height, :]
 
         found = np.stack(parallel_map(denoise_plane, range(self.run)), axis=1)
-        inverse = basis * np.float32(levels)[:, None]
+        inverse = basis * np.array(levels, np.float32)[:, None]
         parts = zip((inverse, inverse**2), found, strict=False)
         return np.stack([np.einsum("kz,kjnyx->jnzyx", *part, optimize=True) for part in parts])
 

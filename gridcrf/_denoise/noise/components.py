@@ -1,9 +1,10 @@
 """Colour channels, rotated to a luminance and colours whose noises are independent."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridcrf._denoise.noise.spectra import PATCH, dct, frequencies, is_live, patch_means, patches_of
 from gridcrf._image.planes import Planes
@@ -30,7 +31,7 @@ class Components(NamedTuple):
     is_shared: bool = False  # The channels have much of their noise in common.
 
     @classmethod
-    def of(cls, planes: Planes, units: Planes, colour: bool | None = None) -> "Components":
+    def of(cls, planes: Planes, units: NDArray[Any], colour: bool | None = None) -> "Components":
         """From (C, ..., H, W) planes, and what 1 stands for in each.
 
         Unless `colour` says so, channels are only mixed if all of them show the same detail, or
@@ -102,7 +103,8 @@ def _covariances(planes: Planes) -> tuple[Planes, Planes, Planes]:
     patches = patches_of(planes).reshape(count, -1, PATCH, PATCH)
     patches = patches[:, is_live(patches)]
     if not patches.size:
-        return _covariance(planes), np.eye(count), np.eye(count)
+        same = np.eye(count, dtype=np.float32)
+        return _covariance(planes), same, same
     spectra = dct(patches[:, :: patches.shape[1] // _MOST_PATCHES + 1]).reshape(count, -1, PATCH**2)
     coarse = spectra[..., (radius > 0) & (radius < 0.2)]
     powers = np.sum(coarse**2, axis=2)

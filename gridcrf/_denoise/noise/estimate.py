@@ -23,6 +23,9 @@ from gridcrf.solvers._solve import solve
 
 _FEWEST_PATCHES = 3
 _ENOUGH_VALUES = 20_000
+_VISIBLE = 0.15  # Of the power of the flattest patches.
+_TEXTURE = 1.4
+_EVEN = 0.7  # The range of a map that is as good as flat.
 _MOST_CELLS = 16**2  # In a noise map.
 
 
@@ -58,7 +61,33 @@ def estimate_noises(sample: NoiseSample) -> list[Noise]:
         features = patch_features(patches, references, j, is_colour=components.is_colour)
         return _fitted(patches[j], references[j], features, cells, side)
 
-    return parallel_map(estimate, range(len(patches)))
+    noises = parallel_map(estimate, range(len(patches)))
+    if not sample.known.all():
+        observed = mix(
+            components.forward, np.where(sample.known.all(axis=0), sample.planes, np.nan)
+        )
+        noises = list(map(_limited, noises, observed))
+    return _pooled(noises) if components.is_colour and len(noises) > 2 else noises
+
+
+def _limited(noise: Noise, observed: Plane) -> Noise:
+    """Filled holes blur the estimate. Even, white noise is at most what the known pixels show."""
+    is_even = noise.is_plain and np.ptp(noise.map.cells) < _EVEN
+    limit = _rough_sigma(observed) if is_even else 0
+    return noise._replace(sigma=limit) if 0 < limit < noise.sigma else noise
+
+
+def _pooled(noises: list[Noise]) -> list[Noise]:
+    """White noise is the same in all components, and detail hides it least in the colours.
+
+    So if the luminance seems only a little noisier than they are, the excess is fine texture.
+    """
+    lead, *colours = noises
+    sigma = float(np.mean([noise.sigma for noise in colours]))
+    if all(noise.is_plain for noise in colours) and sigma < lead.sigma < _TEXTURE * sigma:
+        spectrum = np.mean([noise.spectrum for noise in colours], axis=0)
+        lead = lead._replace(sigma=sigma, spectrum=spectrum)
+    return [lead, *colours]
 
 
 def _fitted(
@@ -76,13 +105,23 @@ def _fitted(
     at_patches = noise_map[tuple(cells)]
     offset = np.average(at_patches, weights=usable)
     level = np.log(np.average(np.exp(on_curve(curve, tones) + at_patches), weights=usable))
+    # Under texture that covers everything, a faint noise may as well be the finest of that texture.
+    visibility = math.exp(min(level - np.quantile(powers[usable > 0], 0.05), 0)) / _VISIBLE
     return Noise(
-        sigma=math.exp((level + reference.log_power) / 2),
-        spectrum=np.exp(estimator.log_spectrum(summary)).clip(1e-4).reshape(BLOCK, BLOCK),
+        sigma=math.exp((level + reference.log_power) / 2) * min(visibility, 1) ** 2,
+        spectrum=_extended(np.exp(estimator.log_spectrum(summary)).reshape(BLOCK, BLOCK)),
         tones=reference.tones,
         curve=curve + offset - level,
         map=NoiseMap((noise_map - offset).astype(np.float32), side),
     )
+
+
+def _extended(spectrum: Plane) -> Plane:
+    """Detail hides the lowest frequency, so a spectrum that rises towards it goes on rising."""
+    spectrum = spectrum.clip(1e-4)
+    first, second = (np.mean(spectrum[[0, 1, n, n], [n, n, 0, 1]]) for n in (1, 3))
+    spectrum[0, 0] = max(spectrum[0, 0], first * min(first / second, 2))
+    return spectrum
 
 
 def _solved_map(summary: estimator.Summary, evidence: Plane, cells: NDArray[np.intp]) -> Plane:
@@ -112,8 +151,9 @@ def _cells_of(sample: NoiseSample) -> tuple[NDArray[np.intp], int]:
 
 
 def _rough_sigma(crops: Plane) -> float:
-    """For a picture too small or thin to hold a few patches: from its smoother second differences."""
+    """The level of white noise, from the smaller second differences. It needs no patches."""
     bends = np.abs(np.diff(crops, 2, axis=1 + int(np.argmax(crops.shape[1:]))))
+    bends = bends[np.isfinite(bends)]
     if bends.size < 64 or np.mean(bends < 1e-6) > 0.15:  # Too few, or drawn.
         return 0.0
     return float(np.quantile(bends, 0.3)) / NormalDist().inv_cdf(0.65) / 6**0.5

@@ -19,6 +19,7 @@ from gridcrf._denoise.noise.tones import KNOTS, Tones, on_curve
 
 _LOUDEST = 1e3  # Of the range.
 _PILE = 1e-3  # The share of pixels at an end of the range that shows clipping.
+_UNSEEN = 0.8  # The share of what clipping takes that the estimator does not allow for.
 _FEWEST_AIR_PATCHES = 6
 _QUANTILES = np.array([0.01, 0.1, 0.5, 0.9])
 _RAYLEIGH = np.sqrt(-2 * np.log1p(-_QUANTILES))
@@ -187,8 +188,7 @@ def _before_clipping(
         before = on_curve(noise.curve, usual)
         deviation = noise.sigma * np.exp(before.max() / 2) + 1e-30
         left = Clipping(*limits).variance_left(noise.tones.low + noise.tones.knots, deviation)
-        # The estimator may have seen through the clipping, so no knot is raised above the rest.
-        curve = np.minimum(noise.curve - np.log(left), np.maximum(noise.curve, before.max()))
+        curve = noise.curve - _UNSEEN * np.log(left)
         growth = float(np.exp(on_curve(curve, usual)).mean() / np.exp(before).mean())
         restored.append(
             noise._replace(sigma=noise.sigma * growth**0.5, curve=curve - np.log(growth))
@@ -205,7 +205,7 @@ def _air(sample: NoiseSample, c: int) -> Plane:
     means, squares = patch_means(patches), patch_means(patches * patches)
     darkest = np.quantile(means, 0.02)
     is_air = (means < 1.2 * darkest) & (np.abs(means**2 - math.pi / 4 * squares) < 0.05 * squares)
-    dim = np.count_nonzero((means >= 1.2 * darkest) & (means < 1.45 * darkest))
+    dim = int(np.count_nonzero((means >= 1.2 * darkest) & (means < 1.45 * darkest)))
     is_enough = np.count_nonzero(is_air) >= max(_FEWEST_AIR_PATCHES, 2 * dim)
     return np.asarray(patches[is_air & is_enough])
 
