@@ -28,7 +28,10 @@ def by_slices(volume, sigma=25):
 @pytest.mark.parametrize("run", [1, 2, 4, 8])
 @pytest.mark.parametrize("slices", [8, 9, 13])
 def test_the_transform_gives_back_what_it_took(run, slices):
-    planes, cells = RNG.standard_normal((2, slices, 8, 48), np.float32), np.ones((2, slices, 4, 24))
+    planes, cells = (
+        RNG.standard_normal((2, slices, 8, 48), np.float32),
+        np.full((2, slices, 4, 24), 1e-4, np.float32),
+    )
     noisy = Noisy(planes, np.ones_like(planes[0]), cells, cells[0], None, None, None, True)
 
     def keep(sheet):
