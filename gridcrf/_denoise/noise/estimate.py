@@ -26,6 +26,7 @@ _ENOUGH_VALUES = 20_000
 _VISIBLE = 0.15  # Of the power of the flattest patches.
 _TEXTURE = 1.4
 _EVEN = 0.7  # The range of a map that is as good as flat.
+_GROUP, _AGREEMENT = 150, 1.5  # Patches, and a difference in the log of the variance.
 _MOST_CELLS = 16**2  # In a noise map.
 
 
@@ -93,12 +94,12 @@ def _pooled(noises: list[Noise]) -> list[Noise]:
 def _fitted(
     patches: Patches, reference: Reference, features: Plane, cells: NDArray[np.intp], side: int
 ) -> Noise:
-    usable, weights = patches.usable.ravel().astype(np.float32), stored_weights("estimator")
     powers = patches.log_power.ravel() - reference.log_power
     tones = reference.tones(patches.brightness.ravel())
-    summary, readings = estimator.summarise(weights, features.reshape(len(usable), -1), usable)
     places = np.column_stack([tones, *(cells + 0.5) / (cells.max(axis=1, keepdims=True) + 1)])
-    curve = estimator.fit_curve(summary, readings, powers, places.astype(np.float32), usable)
+    places, features = places.astype(np.float32), features.reshape(len(powers), -1)
+    summary, readings, usable = _consensus(features, powers, places, patches.usable.ravel())
+    curve = estimator.fit_curve(summary, readings, powers, places, usable)
     evidence = estimator.map_evidence(readings, powers - on_curve(curve, tones), usable)
     noise_map = _solved_map(summary, evidence, cells)
 
@@ -114,6 +115,27 @@ def _fitted(
         curve=curve + offset - level,
         map=NoiseMap((noise_map - offset).astype(np.float32), side),
     )
+
+
+def _consensus(
+    features: Plane, powers: Plane, places: Plane, usable: Mask
+) -> tuple[estimator.Summary, Plane, Plane]:
+    """The summary and readings of the groups of patches that agree, and 1 for each such patch.
+
+    The network was trained on groups of this size. A few odd patches can sway its verdict on a
+    group, so a large picture is read as several, and those far from their median are left out.
+    """
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(usable))
+    count = max(len(chosen) // _GROUP, 1)
+    groups = chosen[: len(chosen) // count * count].reshape(count, -1)
+    ones = np.ones(groups.shape, np.float32)
+    summary, found = estimator.summarise(stored_weights("estimator"), features[groups], ones)
+    curves = estimator.fit_curve(summary, found, powers[groups], places[groups], ones)
+    levels = np.array([on_curve(curve, places[chosen, 0]).mean() for curve in curves])
+    agrees = np.abs(levels - np.sort(levels)[count // 2]) < _AGREEMENT
+    readings, kept = np.zeros((len(usable), found.shape[2]), np.float32), np.zeros_like(powers)
+    readings[groups], kept[groups[agrees]] = found, 1
+    return estimator.Summary(*(each[agrees].mean(axis=0) for each in summary)), readings, kept
 
 
 def _extended(spectrum: Plane) -> Plane:
