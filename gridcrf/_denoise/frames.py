@@ -28,11 +28,11 @@ from gridcrf._image.resampling import block_sums
 from gridcrf._regions import Region
 
 REACH = 4  # Frames of a film, before and after.
-_CHANGE_COST = 12.0  # An edge's weight is 1 over this many times the square of the change.
+_TOLERATED = 0.06  # Of the noise's variance: the square of a change that halves a frame's say.
 # For each radius in 2x2 cells, by how many deviations a mean difference must pass to be a change.
-_SIGNIFICANT = {0: 3.7, 1: 3.5, 3: 3.2, 8: 2.8, 24: 2.2}
+_SIGNIFICANT = {0: 4.3, 1: 4.3, 3: 4.5, 8: 4.5, 24: 3.0}
 _LOCAL_RADIUS = 3
-_FLICKER, _FLASH_COST = 0.2, 8.0  # A change of light above this share of the variance is a flash.
+_FLICKER, _FLASH_COST = 0.2, 2.0  # A change of light above this share of the variance is a flash.
 _RESTLESS = 1.8  # Times the noise's variance: a difference with more power holds moving texture.
 _ALIGNED_PIXELS = 256**2  # Larger frames are reduced before they are aligned, by at least half.
 _KERNEL_REACH = 5
@@ -112,11 +112,12 @@ def merged(
         found = map(_change_in, halved(difference), variances, spectra)
         local, change = map(np.stack, zip(*found, strict=True))
         difference -= doubled(change)
-        moved = box_mean(np.mean(local * local / variances, axis=0), 1)
+        moved = box_mean(np.mean(local * local / variances, axis=0), _LOCAL_RADIUS)
         relit = box_mean(change[0] / np.sqrt(variances[0]), _LOCAL_RADIUS) ** 2
         size = np.maximum(moved, _FLASH_COST * (relit - _FLICKER))
         power = box_mean(np.mean(halved(difference * difference) / variances, axis=0), 2)
-        precision = known * doubled(1 / (1 + _CHANGE_COST * (size + (power - _RESTLESS).clip(0))))
+        size += (power - _RESTLESS).clip(0)
+        precision = known * doubled(1 / (1 + np.minimum(size / _TOLERATED, 1e6) ** 2))
         total += precision * difference
         precisions += precision
         squares += precision * precision
