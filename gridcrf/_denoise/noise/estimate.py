@@ -27,6 +27,7 @@ _VISIBLE = 0.15  # Of the power of the flattest patches.
 _TEXTURE = 1.4
 _EVEN = 0.7  # The range of a map that is as good as flat.
 _GROUP, _AGREEMENT = 150, 1.5  # Patches, and a difference in the log of the variance.
+_ENOUGH_PATCHES, _FAINT = 25, 0.03  # The second is a share of the range.
 _MOST_CELLS = 16**2  # In a noise map.
 
 
@@ -63,6 +64,11 @@ def estimate_noises(sample: NoiseSample) -> list[Noise]:
         return _fitted(patches[j], references[j], features, cells, side)
 
     noises = parallel_map(estimate, range(len(patches)))
+    # A few patches cannot tell a faint, coarse grain from texture, and harm is the worse mistake.
+    lead = noises[0]
+    if np.count_nonzero(patches[0].usable) < _ENOUGH_PATCHES and not lead.is_white:
+        trust = min(lead.sigma / _FAINT, 1) ** 4
+        noises = [noise._replace(sigma=trust * noise.sigma) for noise in noises]
     if not sample.known.all():
         observed = mix(
             components.forward, np.where(sample.known.all(axis=0), sample.planes, np.nan)
