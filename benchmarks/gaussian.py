@@ -71,7 +71,9 @@ def compare(pictures: dict[str, NDArray], modes: list[tuple[str, float]]) -> Non
         for name, picture in pictures.items():
             grey, marks = mirrored(picture, 1024), strokes(1024)
             crf = field(grey, marks)
-            reached = [residual(crf, s.labels) for s in gridcrf.iterate(crf, max_iter=60, tol=1e-13)]
+            reached = [
+                residual(crf, s.labels) for s in gridcrf.iterate(crf, max_iter=60, tol=1e-13)
+            ]
             for mode, tol in modes:
                 peer = partial(random_walker, grey, marks, BETA, mode, tol, return_full_prob=True)
                 with warnings.catch_warnings(action="ignore"):

@@ -56,6 +56,15 @@ def test_object_and_background_may_come_in_any_order(classes, order):
     assert overlap(scene.segment(dots(DISC.shape, *places)).labels == classes[0], DISC) > 0.95
 
 
+@pytest.mark.parametrize("classes", [(1, 2), (2, 1)])
+def test_the_first_stroke_of_a_second_class_floods_nothing(classes):
+    scene, strokes = gridcrf.Scene(COFFEE), dots(COFFEE.shape, (70, 145, classes[0]))
+    before = scene.segment(strokes).labels == classes[0]
+    strokes[5:8, 5:70] = classes[1]
+    assert before.mean() < 0.5
+    assert_array_equal(scene.segment(strokes).labels == classes[0], before)
+
+
 def test_a_click_adds_its_object_and_not_all_that_look_like_it():
     image, discs = three_discs()
     scene, places = gridcrf.Scene(image), [(35, 30, 1), (5, 60, 2)]

@@ -5,7 +5,7 @@ import pytest
 
 import oracles
 from gridcrf import iterate, solve
-from gridcrf._engine import lattice
+from gridcrf.solvers._sweep import lattice
 from gridcrf.solvers import MaxProduct, SumProduct
 from models import TERMS, random_model, random_offsets
 

@@ -31,8 +31,8 @@ from gridcrf._segment.scribbles import Scribbles
 from gridcrf._segment.stroke_labeller import CoarseLabels, StrokeLabeller
 from gridcrf._segment.stroke_order import stroke_keys
 
-_DOT = 40  # cells
-_AT_BORDER = 0.1  # The share of the border from which a region may be the background.
+_DOT = 40  # The most cells that a click covers.
+_AT_BORDER = 0.1  # Shares of the border that differ by less count as equal.
 _LEEWAY = 2  # Cells around a correction, where its outline may settle.
 _MOST_CACHED = 4e7  # Pixels times classes.
 
@@ -120,8 +120,9 @@ class CoarseToFine:
     ) -> tuple[_State, PreviewTerms, float]:
         """The state after the last stroke of `scribbles`."""
         settings.reporter.pulse()
-        earlier = earlier and self._carried_over(earlier, scribbles)
-        if earlier is None:
+        if earlier and _is_second_class(earlier.classes, scribbles.classes):
+            earlier, scribbles = self._with_rest_named(earlier, scribbles, settings)
+        if earlier is None or not np.array_equal(earlier.classes, scribbles.classes):
             coarse = self._labeller.label(scribbles, settings)
             start = _State(scribbles.classes, coarse, self._enlarged(coarse.labels), None)
         else:
@@ -151,24 +152,41 @@ class CoarseToFine:
         allowed[stroke.labels, *stroke.cells(self.preview_shape)] = True
         return _State(scribbles.classes, coarse, earlier.labels, allowed)
 
-    def _carried_over(self, earlier: _State, scribbles: Scribbles) -> _State | None:
-        """`earlier` in the labels of `scribbles`, unless a new class calls for a fresh start."""
-        if np.array_equal(earlier.classes, scribbles.classes):
-            return earlier
-        if earlier.classes[0] != 0 or scribbles.classes[:-1].tolist() != [earlier.classes[1]]:
-            return None
-        # A dot of a second class names "the rest", unless the first class was the background.
-        grid, coarse = self.stroke_labeller.grid, earlier.coarse
-        first, second = scribbles.counts(grid.shape) > 0
+    def _with_rest_named(
+        self, earlier: _State, scribbles: Scribbles, settings: SolverSettings
+    ) -> tuple[_State, Scribbles]:
+        """The object's mask stays, and the background's strokes will only correct it.
+
+        The background is the class that, taken alone, holds more of the image's border. If that was
+        drawn first, the two are taken in the other order.
+        """
+        first = int(scribbles.classes.searchsorted(earlier.classes[1]))
+        if _share_of_border(earlier) > _AT_BORDER and self._may_be_background(scribbles, first):
+            other_way = scribbles._replace(order=np.where(scribbles.labels == first, 1, 0))
+            second, _, _ = self._step(None, other_way.up_to(0).with_rest(), settings)
+            if _share_of_border(earlier) > _share_of_border(second) + _AT_BORDER:
+                earlier, scribbles, first = second, other_way, 1 - first
+        if first == 0:
+            earlier = earlier._replace(coarse=earlier.coarse.swapped(), labels=1 - earlier.labels)
+        return earlier._replace(classes=scribbles.classes), scribbles
+
+    def _may_be_background(self, scribbles: Scribbles, label: int) -> bool:
+        """A first click is nearly always on the object, unless it has the border's colours."""
         _, unlike_border = self.stroke_labeller.features.of_border
-        is_odd = unlike_border[second].mean() > unlike_border[first].mean() + 1
-        at_border = coarse.labels[border_of(coarse.labels.shape)].mean()
-        if second.sum() > _DOT or (is_odd and at_border > _AT_BORDER):
-            return None
-        return _State(scribbles.classes, coarse.swapped(), 1 - earlier.labels, None)
+        own, other = (scribbles.counts(unlike_border.shape) > 0)[[label, 1 - label]]
+        return bool(own.sum() > _DOT or unlike_border[own].mean() + 1 < unlike_border[other].mean())
 
     def _enlarged(self, cells: NDArray[Any]) -> NDArray[Any]:
         return Resampler.spanning(self.preview_shape, cells.shape).nearest(cells)
+
+
+def _share_of_border(alone: _State) -> float:
+    return float(alone.coarse.labels[border_of(alone.coarse.labels.shape)].mean())
+
+
+def _is_second_class(before: Labels, after: Labels) -> bool:
+    """Whether a class has taken the place of "the rest", and the other class is still there."""
+    return bool(before[0] == 0 and after[0] != 0 and len(after) == 2 and before[1] in after)
 
 
 def _last_fresh_start(scribbles: Scribbles) -> int:
