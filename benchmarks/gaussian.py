@@ -11,12 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import print_table, run_sections, timed
 from numpy.typing import NDArray
 from skimage import color, data, io
 from skimage.segmentation import random_walker
 
 import gridcrf
+from common import print_table, run_sections, timed
 
 BETA = 130  # scikit-image's default
 

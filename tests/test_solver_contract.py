@@ -6,8 +6,16 @@ import numpy as np
 import pytest
 
 import oracles
-from gridcrf import GridCRF, Potts, TruncatedQuadratic, UnsupportedModelError, iterate, solve
-from gridcrf.solvers._registry import SOLVERS
+from gridcrf import (
+    GridCRF,
+    Potts,
+    TruncatedQuadratic,
+    UnsupportedModelError,
+    denoise,
+    iterate,
+    solve,
+)
+from gridcrf.solvers._registry import _BY_NAME, SOLVERS
 from manual import ROOT, run_examples
 from models import TERMS, cut_to_tree, random_model, random_offsets, replaced
 
@@ -34,7 +42,7 @@ LONG = [(0, 1), (0, -2), (1, -3), (-2, 0), (19, 5)]
 
 @pytest.fixture(params=[*SOLVERS, "example"])
 def solver(request, monkeypatch):
-    monkeypatch.setitem(SOLVERS, "example", EXAMPLE)
+    monkeypatch.setitem(_BY_NAME, "example", EXAMPLE)
     return request.param
 
 
@@ -148,6 +156,11 @@ def test_an_offset_changes_nothing(solver):
         np.testing.assert_allclose(raised.marginals, plain.marginals, atol=1e-5)
     if plain.log_z is not None:
         assert raised.log_z + 1e5 * 9 * 13 == pytest.approx(plain.log_z, abs=1e-3)
+
+
+def test_the_example_solver_can_denoise():
+    noisy = np.random.default_rng(0).normal(100, 10, (24, 24))
+    assert denoise(noisy, 10, solver=EXAMPLE()).std() < 4
 
 
 def test_more_than_256_labels(solver):

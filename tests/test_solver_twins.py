@@ -5,8 +5,8 @@ import pytest
 
 import oracles
 from gridcrf import iterate, solve
-from gridcrf.solvers._sweep import lattice
 from gridcrf.solvers import MaxProduct, SumProduct
+from gridcrf.solvers._sweep import lattice
 from models import TERMS, random_model, random_offsets
 
 LATTICES = {

@@ -57,7 +57,8 @@ class Neighbour(NamedTuple):
         planes, inside = levels.to_planes(values, known)[:, 0], is_inside(positions, shape)
         positions -= starts.astype(int)[:, None, None]
         if not known.all():
-            inside &= np.abs(warped((~known.all(axis=0)).astype(np.float32), positions)[0]) < 0.01
+            holes = np.asarray(~known.all(axis=0), np.float32)
+            inside &= np.abs(warped(holes, positions)[0]) < 0.01
         return warped(planes, positions)[:, None], inside
 
 

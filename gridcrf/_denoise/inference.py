@@ -13,8 +13,8 @@ from gridcrf._denoise.filters import Plane
 from gridcrf._denoise.network import Workspace
 from gridcrf._models.gaussian import GaussianCRF
 from gridcrf._models.grid import GridCRF
-from gridcrf.solvers import TRWS, ConjugateGradients, Gibbs, GraphCut, MeanField
-from gridcrf.solvers._protocol import Solver
+from gridcrf.solvers import ConjugateGradients, Gibbs, MeanField
+from gridcrf.solvers._protocol import Solver, UnsupportedModelError
 from gridcrf.solvers._registry import SOLVERS
 from gridcrf.solvers._solve import Solution, solve
 
@@ -34,19 +34,20 @@ class Inference:
     seed: int = 0
     variance: bool = False  # Whether beliefs need one, if only a rough one.
     uncertainty: bool = False  # Whether the caller asked for it, so that it must be the solver's.
-    tol: float = 0.03  # Of the first gradient. What is left is far below the noise that stays.
+    tol: float = 0.015  # Of the first gradient. What is left is far below the noise that stays.
     check: Callable[[int, int], object] | None = None  # It raises in order to cancel the work.
     workspace: Workspace | None = None  # It lasts for one image.
 
     def solve_gaussian(self, crf: GaussianCRF) -> Belief:
         solver = self.solver or ConjugateGradients(multigrid=False)
-        if isinstance(solver, TRWS | GraphCut):  # They only choose among labels.
+        tol = self.tol if isinstance(solver, ConjugateGradients) or self._is_sweeping else None
+        try:
+            found = solve(crf, solver, tol=tol, seed=self.seed, progress=self.check)
+        except UnsupportedModelError:  # It only chooses among labels, as a graph cut does.
             candidates = Candidates.of(crf)
             labels = self.solve_grid(candidates.crf, candidates.middle, _CANDIDATE_SWEEPS).labels
             mean, variance = candidates.values(labels), None
         else:
-            tol = self.tol if isinstance(solver, ConjugateGradients) or self._is_sweeping else None
-            found = solve(crf, solver, tol=tol, seed=self.seed, progress=self.check)
             mean, variance = found.labels if found.mean is None else found.mean, found.variance
             if not isinstance(solver, ConjugateGradients):
                 self._require(variance)

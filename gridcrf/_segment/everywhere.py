@@ -185,7 +185,7 @@ def _contrast_weights(spacing: Spacing) -> Plane:
     # Without diagonals, outlines come out boxy. With them, each outline cuts twice the weight.
     weights = np.tile(np.array(_EDGE_COSTS, np.float32) / 2, (4, 1))
     weights[2:, 0] /= math.sqrt(2)  # The other affinities are divided by their length already.
-    return weights
+    return np.asarray(weights, np.float32)
 
 
 def _rows_in(view: View, positions: Array) -> Matrix:

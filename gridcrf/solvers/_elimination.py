@@ -35,16 +35,17 @@ def table_axes(
 ) -> NDArray[np.intp]:
     """For each step of the elimination, how many pixels its table is over."""
     enters = order.copy()  # A pixel enters the frontier with its earliest neighbour.
-    for d in np.flatnonzero(stencil.has_edges):
+    for d in np.flatnonzero(stencil.has_edges).tolist():
         near, far = stencil.ends(d)
         for mine, theirs in (near, far), (far, near):
             np.minimum(enters[mine], order[theirs], out=enters[mine], where=weights[d][near] != 0)
-    return np.bincount(enters.ravel(), minlength=order.size).cumsum() - np.arange(order.size)
+    entered = np.bincount(enters.ravel(), minlength=order.size).cumsum()
+    return np.asarray(entered - np.arange(order.size))
 
 
 class _Edge(NamedTuple):
     later: int  # The number of the end that is eliminated second.
-    index: tuple[int, ...]  # Into the model's weights and tables.
+    entry: tuple[int, ...]  # Into the model's weights and tables.
     is_flipped: bool  # Whether that end gives the table's row.
 
 
@@ -63,7 +64,7 @@ class Elimination:
         self._unary, self._offset = unary - least, float(least.sum())
 
         self._edges: list[list[_Edge]] = [[] for _ in range(order.size)]
-        for d in np.flatnonzero(crf._stencil.has_edges):
+        for d in np.flatnonzero(crf._stencil.has_edges).tolist():
             near, far = crf._stencil.ends(d)
             corner = [side.start for side in near]
             for at in np.argwhere(self._weights[d][near] != 0):
@@ -120,7 +121,7 @@ class Elimination:
         costs = spread(self._unary[pixel], [pixel])
         with np.errstate(over="ignore"):  # A cost too large for a float forbids, as +inf does.
             for edge in self._edges[pixel]:
-                table = np.float64(self._weights[edge.index]) * self._tables[edge.index]
+                table = np.float64(self._weights[edge.entry]) * self._tables[edge.entry]
                 costs = costs + spread(table.T if edge.is_flipped else table, [pixel, edge.later])
             return costs + spread(message, self._scopes[pixel - 1][1:] if pixel else [])
 
@@ -142,4 +143,5 @@ def _soft_minimum(costs: Table) -> Table:
 def _sum_to(table: Table, scope: list[int], kept: list[int]) -> Table:
     """Sum out the pixels of the scope that are not kept."""
     axes = [axis for axis, pixel in enumerate(scope) if pixel in kept]
-    return np.asarray(np.einsum(table, range(len(scope)), axes))
+    operands: list[Any] = [table, range(len(scope)), axes]
+    return np.asarray(np.einsum(*operands))

@@ -147,7 +147,7 @@ def _consensus(
 def _extended(spectrum: Plane) -> Plane:
     """Detail hides the lowest frequency, so a spectrum that rises towards it goes on rising."""
     spectrum = spectrum.clip(1e-4)
-    first, second = (np.mean(spectrum[[0, 1, n, n], [n, n, 0, 1]]) for n in (1, 3))
+    first, second = (float(np.mean(spectrum[[0, 1, n, n], [n, n, 0, 1]])) for n in (1, 3))
     spectrum[0, 0] = max(spectrum[0, 0], first * min(first / second, 2))
     return spectrum
 

@@ -188,7 +188,7 @@ def _before_clipping(
         before = on_curve(noise.curve, usual)
         deviation = noise.sigma * np.exp(before.max() / 2) + 1e-30
         left = Clipping(*limits).variance_left(noise.tones.low + noise.tones.knots, deviation)
-        curve = noise.curve - _UNSEEN * np.log(left)
+        curve = np.asarray(noise.curve - _UNSEEN * np.log(left), np.float32)
         growth = float(np.exp(on_curve(curve, usual)).mean() / np.exp(before).mean())
         restored.append(
             noise._replace(sigma=noise.sigma * growth**0.5, curve=curve - np.log(growth))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, kernel, lean_kernel
 from gridcrf._engine.padded_rows import Indices
+from gridcrf._models.gaussian import Floats
 from gridcrf.solvers._gaussian.system import System
 
 Doubles = NDArray[np.float64]
@@ -46,8 +47,8 @@ def graph_of(system: System) -> tuple[Graph, Groups]:
     node = np.where(system.is_free, np.cumsum(system.is_free, dtype=np.uint32) - 1, count)
     groups = _groups(node.astype(np.uint32, copy=False), count)
     graph = _empty_graph(count, 2 * len(system.weights) * count)
-    arrays = system.precision, system.weights, system.rows.steps
-    _list_edges(*arrays, groups.of_node, groups.members, *graph)
+    steps = system.rows.steps
+    _list_edges(system.precision, system.weights, steps, groups.of_node, groups.members, *graph)
     return graph, groups
 
 
@@ -92,8 +93,8 @@ def _merged(graph: Graph, groups: Groups) -> Graph:
 
 @lean_kernel
 def _list_edges(
-    pixel_precision: Doubles,
-    pixel_weights: Doubles,
+    pixel_precision: Floats,
+    pixel_weights: Floats,
     steps: Indices,
     node_at: Nodes,
     places: Nodes,

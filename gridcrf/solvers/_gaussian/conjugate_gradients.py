@@ -49,7 +49,7 @@ class ConjugateGradients:
             if system.scale.dtype != np.float64:
                 system = System(crf, np.float64)
             hierarchy = Hierarchy(system)
-        channels = [Krylov(system, hierarchy and Cycle(hierarchy)) for _ in system.rhs]
+        channels = [Krylov(system, Cycle(hierarchy) if hierarchy else None) for _ in system.rhs]
         if init is not None:
             for run, correction in zip(channels, system.correction(init), strict=True):
                 run.x[:] = correction

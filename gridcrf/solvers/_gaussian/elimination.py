@@ -52,7 +52,7 @@ class BlockElimination:
         # A fixed pixel gets a row of the identity, which changes no other pixel's answer.
         diagonal = 1 / np.where(is_free, system.scale[entries], 1)
         within, between = self._blocks(diagonal)
-        rhs = np.moveaxis(system.rhs[:, entries], 0, -1)
+        rhs = np.moveaxis(system.rhs[:, entries], 0, -1).astype(np.float64, copy=False)
         means, variances, log_determinant = _solve_chain(within, between, rhs)
 
         correction, variance = system.zeros(len(system.rhs)), system.zeros()
@@ -69,14 +69,14 @@ class BlockElimination:
 
     def _longest_step(self, order: NDArray[np.intp]) -> int:
         stencil = self._crf._stencil
-        ends = map(stencil.ends, np.flatnonzero(stencil.has_edges))
+        ends = map(stencil.ends, np.flatnonzero(stencil.has_edges).tolist())
         return max((abs(int(order[b].flat[0] - order[a].flat[0])) for a, b in ends), default=0)
 
     def _blocks(self, diagonal: Doubles) -> tuple[Doubles, Doubles]:
         """The matrix's entries within each block, and between each block and the next."""
         stencil, is_free, width = self._crf._stencil, self._crf.precision < np.inf, self._width
         rows = np.zeros((*diagonal.shape, 2 * width))  # From the diagonal block rightwards.
-        for d in np.flatnonzero(stencil.has_edges):
+        for d in np.flatnonzero(stencil.has_edges).tolist():
             near, far = stencil.ends(d)
             first, second = np.sort([self._order[near], self._order[far]], axis=0)
             block, row = np.divmod(first, width)

@@ -55,8 +55,8 @@ class System(Matrix):
         self.crf, self.rows, terms = crf, crf._rows, crf._terms
         dtype = np.dtype(dtype or terms.mean.dtype)
         self.require_vectors(_VECTORS_OF_A_CHANNEL * len(terms.mean), dtype)
-        mean, self.precision, self.weights, differences = FlatTerms(
-            *(array.astype(dtype, copy=False) for array in terms)
+        mean, self.precision, self.weights, differences = FlatTerms._make(
+            array.astype(dtype, copy=False) for array in terms
         )
         self.is_free = self.precision < np.inf
         halves = self.is_free.view(np.uint64)  # Faster than `any` along a short axis.

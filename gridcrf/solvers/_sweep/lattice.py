@@ -22,6 +22,7 @@ from gridcrf._engine.simd import (
 )
 from gridcrf._engine.threads import bands, parallel_map
 from gridcrf._models.grid import GridCRF
+from gridcrf.solvers._protocol import UnsupportedModelError
 from gridcrf.solvers._sweep.edge import Edge, Four
 from gridcrf.solvers._sweep.stripes import Stripes
 from gridcrf.solvers._sweep.terms import Term, pack_edges, spare_shape, table_values
@@ -125,6 +126,8 @@ class Lattice:
 
     def __init__(self, crf: GridCRF, dtype: DTypeLike, tiles_per_site: int) -> None:
         """`tiles_per_site` is how many more arrays the size of the unary costs the solver needs."""
+        if not isinstance(crf, GridCRF):
+            raise UnsupportedModelError(f"start needs a GridCRF, got {crf!r}: use gridcrf.solve")
         self.dtype, self.n_labels = np.dtype(dtype), crf.n_labels
         self.stripes = stripes = _stripes(crf._stencil)
         per_pixel = (1 + tiles_per_site) * crf.n_labels + len(crf.offsets) + 1
