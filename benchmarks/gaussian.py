@@ -90,7 +90,7 @@ def compare(pictures: dict[str, NDArray], modes: list[tuple[str, float]]) -> Non
 
 
 def kodak(folder: Path) -> dict[str, NDArray]:
-    return {path.stem: io.imread(path) for path in sorted((folder / "kodak24").iterdir())[:12:4]}
+    return {path.stem: io.imread(path) for path in sorted((folder / "kodak24").iterdir())[:12:6]}
 
 
 def walker(folder: Path) -> None:

@@ -9,8 +9,7 @@ import pytest
 from PIL import Image
 
 import gridcrf
-from gridcrf._display import contrast_limits, for_screen
-from gridcrf._labels.palette import PALETTE
+from gridcrf.support import PALETTE, contrast_limits, for_screen
 
 
 def decoded(png):

@@ -78,7 +78,7 @@ def tempered(marginals: Array, sharpness: float) -> Array:
     return powers
 
 
-class Plan(NamedTuple):
+class Predictor(NamedTuple):
     """Prediction with everything global settled, so that chunks of an image agree."""
 
     model: Cascade
@@ -101,7 +101,7 @@ class Plan(NamedTuple):
             return tuple(map(operator.add, geometry.coarse_halo, self.refinement.halo))
         return geometry.coarse_halo
 
-    def for_chunks(self, sample: Any) -> "Plan":
+    def for_chunks(self, sample: Any) -> "Predictor":
         """A plan for all the chunks of a large image, from a sample of it."""
         view = self.view(sample)
         return self._replace(colours=view.colours, refinement=self._refinement(view.source))
@@ -167,7 +167,7 @@ class Plan(NamedTuple):
 class _Block:
     """As much of an image as has its unary in memory at once, and shares a coarse field."""
 
-    def __init__(self, plan: Plan, view: View, core: Region) -> None:
+    def __init__(self, plan: Predictor, view: View, core: Region) -> None:
         model, geometry = plan.model, plan.model.geometry
         region = grown(core, geometry.coarse_halo, view.extent)
         self._plan, self._region = plan, region

@@ -12,7 +12,7 @@ import numpy as np
 from gridcrf._checks import Progress
 from gridcrf._labels.metrics import class_overlaps
 from gridcrf._labels.reporter import stage
-from gridcrf._learn.cascade import Cascade, Plan
+from gridcrf._learn.cascade import Cascade, Predictor
 from gridcrf._learn.field import potts_field
 from gridcrf._learn.inputs import Array, Labelled, Source, class_indices
 from gridcrf._learn.logistic import Logistic
@@ -96,7 +96,7 @@ def _overlaps(data: Labelled, found: Survey, by_fold: list[Cascade]) -> Array:
     while order and (pixels < _SCORED_PIXELS or len(parts) < _FEWEST_PARTS):
         index = order.pop()
         source, mask = data[index]
-        plan = Plan(by_fold[index % len(by_fold)], "probabilities", None, 1.0, 0)
+        plan = Predictor(by_fold[index % len(by_fold)], "probabilities", None, 1.0, 0)
         labels = plan.run(plan.view_of(source, f"images[{index}]"))
         truth, said = (class_indices(each, found.classes) for each in (mask, labels))
         across = math.ceil((_FEWEST_PARTS / len(data)) ** (1 / mask.ndim))

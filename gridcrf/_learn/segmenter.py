@@ -17,7 +17,7 @@ from gridcrf._checks import (
 )
 from gridcrf._labels.metrics import Overlaps
 from gridcrf._labels.reporter import stage
-from gridcrf._learn.cascade import Cascade, Plan
+from gridcrf._learn.cascade import Cascade, Predictor
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import (
     USUAL_FORM,
@@ -232,7 +232,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         self.class_colours_: dict[int, tuple[int, int, int]] = {}
         return self
 
-    def _plan(self, sample: Any = None) -> Plan:
+    def _plan(self, sample: Any = None) -> Predictor:
         """With a `sample` of a large image, a plan for all of that image's chunks."""
         check_is_fitted(self)
         self._check_prediction()
@@ -240,7 +240,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
         has_moved = self._model.probe and network_of(self.features)
         features = self.features if has_moved else self._features
         form = self._form(features)
-        plan = Plan(self._model, features, self.solver, float(self.strength), self.seed, form)
+        plan = Predictor(self._model, features, self.solver, float(self.strength), self.seed, form)
         return plan if sample is None else plan.for_chunks(sample)
 
     def _form(self, features: Features) -> MapForm:

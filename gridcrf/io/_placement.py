@@ -24,7 +24,7 @@ _TILE = (16, 512, 512)
 
 
 @dataclass(frozen=True)
-class Grid:
+class PlacedGrid:
     """A transform, and the (Z, H, W) of the pixels that it places."""
 
     transform: Transform
@@ -35,7 +35,7 @@ class Grid:
         """The (3, 8) indices of its outer corners."""
         return np.transpose(list(itertools.product(*((-0.5, n - 0.5) for n in self.shape))))
 
-    def indices_in(self, other: "Grid", indices: Array) -> Array:
+    def indices_in(self, other: "PlacedGrid", indices: Array) -> Array:
         """Where (3, N) indices of this grid lie in `other`, both as (slice, row, column)."""
         own, wanted = self.transform, other.transform
         world = own.matrix[:3, :3] @ indices[::-1] + own.matrix[:3, 3:]
@@ -63,8 +63,8 @@ class Placement:
     Its arrays are (..., Z, H, W, K), and may be lazy. If `n_axes` is 2, both grids have one slice.
     """
 
-    source: Grid
-    target: Grid
+    source: PlacedGrid
+    target: PlacedGrid
     n_axes: int
 
     @classmethod
@@ -77,9 +77,12 @@ class Placement:
         is_deep = len(shape) == 3 and depth > 1 and own.has_depth and wanted.has_depth
         if own.space == "patient" or is_deep:
             sizes = (1, *shape)[-3:], (depth, *image.plane_shape)
-            placement = cls(Grid(own, sizes[0]), Grid(wanted, sizes[1]), 3)
+            placement = cls(PlacedGrid(own, sizes[0]), PlacedGrid(wanted, sizes[1]), 3)
         else:
-            flat = Grid(_flat(own), (1, *shape[-2:])), Grid(_flat(wanted), (1, *image.plane_shape))
+            flat = (
+                PlacedGrid(_flat(own), (1, *shape[-2:])),
+                PlacedGrid(_flat(wanted), (1, *image.plane_shape)),
+            )
             placement = cls(*flat, 2)
         is_same_size = placement.source.shape == placement.target.shape
         if (is_same_size and own in (wanted, image.transform)) or placement._is_placeholder():
@@ -110,7 +113,7 @@ class Placement:
         if any(g.transform.space != "local" or g.transform.matrix[:3, 3].any() for g in grids):
             return self
 
-        def shifted(grid: Grid) -> Grid:
+        def shifted(grid: PlacedGrid) -> PlacedGrid:
             matrix = grid.transform.matrix.copy()
             matrix[: self.n_axes, 3] = matrix[: self.n_axes, :3].sum(axis=1) / 2
             return replace(grid, transform=replace(grid.transform, matrix=matrix))
@@ -258,7 +261,7 @@ def place(values: ArrayLike, transform: Transform, image: Image, labels: bool = 
     ends = (transform, wanted) if n_axes == 3 else (_flat(transform), _flat(wanted))
     frame = image.grid[-n_axes:]
     sizes = (1, *array.shape[:n_axes])[-3:], (1, *frame)[-3:]
-    placement = Placement(Grid(ends[0], sizes[0]), Grid(ends[1], sizes[1]), n_axes)
+    placement = Placement(PlacedGrid(ends[0], sizes[0]), PlacedGrid(ends[1], sizes[1]), n_axes)
     if not placement.coverage():
         raise ArgumentError(
             "values", "must overlap the image, but their transform puts them outside"

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from gridcrf._atomic import atomic_write
 from gridcrf._checks import checked_integer, require_memory
 from gridcrf._models.grid import GridCRF, edge_costs
-from gridcrf.io._uai_layout import Layout, find_layout
+from gridcrf.io._uai_layout import UaiLattice, find_layout
 
 _COMMENT = re.compile(r"^[ \t]*c\b.*|#.*", re.MULTILINE)
 _BYTES_PER_CHARACTER = 40  # Of memory, to read a file whose words are short.
@@ -159,7 +159,7 @@ def _parse(words: _Words) -> tuple[list[int], list[_Factor]]:
     return n_labels, factors
 
 
-def _model(layout: Layout, n_labels: list[int], factors: list[_Factor]) -> GridCRF:
+def _model(layout: UaiLattice, n_labels: list[int], factors: list[_Factor]) -> GridCRF:
     """Factors over the same variables multiply, so their costs add."""
     count, edges = max(n_labels), (len(layout.offsets), len(n_labels))
     require_memory(16 * math.prod(edges) * count**2, "the model")

@@ -14,7 +14,7 @@ from gridcrf._engine.stencil import NEIGHBOURHOODS, Offsets
 _LEAST_SHARE = 0.75
 
 
-class Layout(NamedTuple):
+class UaiLattice(NamedTuple):
     """A lattice that has all of a graph's edges."""
 
     shape: tuple[int, ...]
@@ -45,7 +45,7 @@ class _Fit(NamedTuple):
         return self.longest == 1 or steps in map(set, NEIGHBOURHOODS.values())
 
 
-def find_layout(count: int, pairs: NDArray[np.intp], shape: tuple[int, ...] | None) -> Layout:
+def find_layout(count: int, pairs: NDArray[np.intp], shape: tuple[int, ...] | None) -> UaiLattice:
     """Lay out `count` variables row by row. `pairs` is (E, 2), with the lower variable first."""
     if shape is None:
         shape = _best_shape(count, np.unique(pairs, axis=0))
@@ -56,8 +56,8 @@ def find_layout(count: int, pairs: NDArray[np.intp], shape: tuple[int, ...] | No
     for connectivity, offsets in NEIGHBOURHOODS.items():
         if len(offsets[0]) == len(shape) and set(used) <= set(offsets):
             places = np.array([offsets.index(step) for step in used], np.intp)
-            return Layout(shape, connectivity, offsets, places[which])
-    return Layout(shape, None, tuple(used), which)
+            return UaiLattice(shape, connectivity, offsets, places[which])
+    return UaiLattice(shape, None, tuple(used), which)
 
 
 def _best_shape(count: int, pairs: NDArray[np.intp]) -> tuple[int, ...]:

@@ -70,13 +70,13 @@ class PredictionFile:
 
     def verdicts(self, must_be_mask: bool) -> list[softness.Verdict]:
         """Whether it is a mask: one verdict, or one for each chunk."""
-        judge = functools.partial(softness.judge, self.path, must_be_mask=must_be_mask)
+        classify = functools.partial(softness.classify, self.path, must_be_mask=must_be_mask)
         if not is_lazy(self.overlay.array):
-            return [judge(replace(self.overlay, hidden=None))]
+            return [classify(replace(self.overlay, hidden=None))]
         from dask.base import compute
         from dask.delayed import delayed
 
-        task = delayed(self._on_chunk(judge))
+        task = delayed(self._on_chunk(classify))
         return list(compute(*map(task, self._chunks().to_delayed().ravel())))
 
     def labels(self, numbering: Numbering) -> Array:

@@ -32,7 +32,7 @@ def may_be_mask(overlay: Image) -> bool:
     return not overlay.has_channels or (is_painting and not overlay.storage.is_array)
 
 
-def judge(path: Path, overlay: Image, must_be_mask: bool) -> Verdict:
+def classify(path: Path, overlay: Image, must_be_mask: bool) -> Verdict:
     """Raises for colours that are neither flat paint nor probabilities."""
     try:
         regions = find_regions(path, overlay)

@@ -10,17 +10,17 @@ from tifffile import RESUNIT
 
 from gridcrf.io._formats.own_metadata import is_more_than_sizes, own_record
 from gridcrf.io._formats.tiff import geotiff, imagej, ome
-from gridcrf.io._formats.tiff.layout import OWN_TAG, Layout, Tag
+from gridcrf.io._formats.tiff.layout import OWN_TAG, Tag, TiffLayout
 from gridcrf.io._image import Image
 from gridcrf.io._samples import sample_axes, samples, stored_axes
 
 
-class Plan(NamedTuple):
+class PagePlan(NamedTuple):
     """An image, the length of each axis in the pages' order, and the layout that is true of it."""
 
     image: Image
     sizes: dict[str, int]
-    layout: Layout
+    layout: TiffLayout
     first_tags: tuple[Tag, ...]
 
 
@@ -31,7 +31,7 @@ def page_axes(image: Image) -> str:
     return sample_axes(image).replace("YXC", "CYX")
 
 
-def plan(images: Sequence[Image], as_ome: bool) -> list[Plan]:
+def plan(images: Sequence[Image], as_ome: bool) -> list[PagePlan]:
     parts: list[ome.Part] = []
     for image in images:
         axes = page_axes(image)
@@ -44,8 +44,10 @@ def plan(images: Sequence[Image], as_ome: bool) -> list[Plan]:
     return [_planned(part, header, tags, is_first=not at) for at, part in enumerate(parts)]
 
 
-def _layout_of(image: Image) -> Layout:
-    layout: Layout = image.metadata.native.get("TIFF", Layout(resolution=image.metadata.dpi))
+def _layout_of(image: Image) -> TiffLayout:
+    layout: TiffLayout = image.metadata.native.get(
+        "TIFF", TiffLayout(resolution=image.metadata.dpi)
+    )
     return layout
 
 
@@ -82,7 +84,7 @@ def _header(parts: Sequence[ome.Part], as_ome: bool) -> tuple[str, tuple[Tag, ..
     return "", ()
 
 
-def _planned(part: ome.Part, header: str, header_tags: tuple[Tag, ...], is_first: bool) -> Plan:
+def _planned(part: ome.Part, header: str, header_tags: tuple[Tag, ...], is_first: bool) -> PagePlan:
     image, sizes = part
     layout, transform, is_imagej = _layout_of(image), image.transform, header.startswith("ImageJ")
     if header:
@@ -114,4 +116,4 @@ def _planned(part: ome.Part, header: str, header_tags: tuple[Tag, ...], is_first
     ]
     if record := own_record(image, standard):
         tags.append((OWN_TAG, "s", 0, json.dumps(record)))
-    return Plan(image, dict(sizes), layout, tuple(tags))
+    return PagePlan(image, dict(sizes), layout, tuple(tags))

@@ -38,7 +38,7 @@ _IMAGEJ_RICH = ("Info", "Plot", "ROI", "Overlays", "Properties", "Ranges")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TiffLayout:
     """What makes other programs open the written pages as they opened those that were read.
 
     Attributes
@@ -84,7 +84,7 @@ class Layout:
         }
         return [name for name, value in present.items() if value]
 
-    def anonymous(self) -> "Layout":
+    def anonymous(self) -> "TiffLayout":
         imagej = self.imagej and {k: self.imagej[k] for k in _IMAGEJ_ANONYMOUS if k in self.imagej}
         return replace(self, descriptions=(), imagej=imagej, ome=None, vendor_tags=(), gdal="")
 

@@ -159,7 +159,7 @@ def _stored(
     letters: str | None,
     said: dict[str, Any],
 ) -> Stored:
-    """`said` is what the description tells, as fields of a `Layout`."""
+    """`said` is what the description tells, as fields of a `TiffLayout`."""
     _check_supported(page)
     names = "".join(axis for axis, _ in leading) + page.axes
     axes = normalised_axes(letters if letters and {"Y", "X"} <= set(letters) else names)

@@ -8,14 +8,14 @@ from tifffile import PHOTOMETRIC, RESUNIT, TiffPage
 from gridcrf.io._formats import photo_metadata as photo
 from gridcrf.io._formats.tiff import geotiff, imagej, ome
 from gridcrf.io._formats.tiff.exif import read_exif
-from gridcrf.io._formats.tiff.layout import COLOUR_CHANNELS, IPTC_TAG, XMP_TAG, Layout
+from gridcrf.io._formats.tiff.layout import COLOUR_CHANNELS, IPTC_TAG, XMP_TAG, TiffLayout
 from gridcrf.io._formats.tiff.vendors import copied, vendor_tags, vendor_transform
 from gridcrf.io._metadata import Metadata
 
 _UNITS_PER_INCH: dict[int, float] = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 
 
-def read_layout(page: TiffPage, axes: str, said: dict[str, Any]) -> Layout:
+def read_layout(page: TiffPage, axes: str, said: dict[str, Any]) -> TiffLayout:
     """`said` has the fields that the description gives."""
     across, down = page.resolution
     resolution = (across, down) if "XResolution" in page.tags and across * down > 0 else None
@@ -25,7 +25,7 @@ def read_layout(page: TiffPage, axes: str, said: dict[str, Any]) -> Layout:
     elif transform is None and "imagej" in said:
         transform = imagej.read_transform(said["imagej"], resolution)
     is_turned = page.tags.valueof("Orientation") in (5, 6, 7, 8)
-    return Layout(
+    return TiffLayout(
         axes=axes,
         transform=transform or vendor_transform(page.parent),
         is_rgb=COLOUR_CHANNELS[PHOTOMETRIC(page.photometric)] == 3 if "S" in page.axes else None,
@@ -47,7 +47,7 @@ def _is_tinted(page: TiffPage) -> bool:
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def read_metadata(page: TiffPage, layout: Layout) -> Metadata:
+def read_metadata(page: TiffPage, layout: TiffLayout) -> Metadata:
     bands = page.samplesperpixel - (page.extrasamples[-1:] in ((1,), (2,)))  # Without alpha.
     names, time_step = geotiff.band_names(layout.gdal, bands), None
     calibration = geotiff.band_calibration(layout.gdal, bands)
@@ -88,7 +88,7 @@ def read_metadata(page: TiffPage, layout: Layout) -> Metadata:
     )
 
 
-def white_level(page: TiffPage, layout: Layout) -> float | None:
+def white_level(page: TiffPage, layout: TiffLayout) -> float | None:
     """That of a photo is its dtype's. A scientific camera's 12 bits are often saved unscaled."""
     if layout.ome:
         return ome.white(ome.pixels_element(*layout.ome))

@@ -16,7 +16,7 @@ from gridcrf.io._conversion import with_depth
 from gridcrf.io._formats import photo_metadata as photo
 from gridcrf.io._formats.tiff import dialect, exif, ome
 from gridcrf.io._formats.tiff.array import close_files
-from gridcrf.io._formats.tiff.dialect import Plan
+from gridcrf.io._formats.tiff.dialect import PagePlan
 from gridcrf.io._formats.tiff.layout import COLOUR_CHANNELS, IPTC_TAG, XMP_TAG, Tag
 from gridcrf.io._image import Image
 from gridcrf.io._messages import warn
@@ -60,7 +60,7 @@ def _in_known_dtype(target: Target, image: Image) -> Image:
     return image.astype(dtype)
 
 
-def _photo_tags(target: Target, plan: Plan, is_big: bool) -> tuple[list[Tag], dict[int, Any]]:
+def _photo_tags(target: Target, plan: PagePlan, is_big: bool) -> tuple[list[Tag], dict[int, Any]]:
     """XMP, IPTC and EXIF as tags, and EXIF's directories."""
     metadata, descriptions = plan.image.metadata, plan.layout.descriptions
     text = {key: value for key, value in metadata.text.items() if value not in descriptions}
@@ -73,7 +73,7 @@ def _photo_tags(target: Target, plan: Plan, is_big: bool) -> tuple[list[Tag], di
     return tags, directories
 
 
-def _pyramid(target: Target, plan: Plan, scratch: ExitStack) -> list[Any]:
+def _pyramid(target: Target, plan: PagePlan, scratch: ExitStack) -> list[Any]:
     """The samples of each level. Lazy ones go to disk, since the encoder takes them in order."""
     image, axes = plan.image, dialect.page_axes(plan.image)
     full = samples(image, axes)
@@ -92,7 +92,7 @@ def _pyramid(target: Target, plan: Plan, scratch: ExitStack) -> list[Any]:
     return levels
 
 
-def _write_pages(tiff: tifffile.TiffWriter, plan: Plan, levels: list[Any]) -> None:
+def _write_pages(tiff: tifffile.TiffWriter, plan: PagePlan, levels: list[Any]) -> None:
     image, layout = plan.image, plan.layout
     axes = re.sub("[^YXS]", "", "".join(plan.sizes))
     options = _options(plan, axes)
@@ -148,7 +148,7 @@ def _tiles(array: Any, page: tuple[int, ...], axes: str) -> Iterator[Array]:
             yield from (band[:, left : left + _TILE] for left in range(0, band.shape[1], _TILE))
 
 
-def _options(plan: Plan, axes: str) -> dict[str, Any]:
+def _options(plan: PagePlan, axes: str) -> dict[str, Any]:
     """What tifffile must know of a page with these `axes`."""
     image, layout, storage = plan.image, plan.layout, plan.image.storage
     channels, colormap = image.channels if "S" in axes else 1, None

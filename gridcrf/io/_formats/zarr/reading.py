@@ -42,7 +42,7 @@ class Level(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class ZarrLayout:
     """What a Zarr result takes over from a Zarr input. Axes go by their letters.
 
     Attributes
@@ -69,7 +69,7 @@ class Layout:
         known = {*OF_THE_VALUES, "_ARRAY_DIMENSIONS", "ome", "multiscales", "omero"}
         return ["Zarr attributes"] * bool(keys - known)
 
-    def anonymous(self) -> "Layout":
+    def anonymous(self) -> "ZarrLayout":
         return replace(
             self, attributes={}, group=None if self.group is None else {}, fill_value=None
         )
@@ -101,7 +101,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
     transform = transform or from_sizes(
         {a: (spacing.get(a.lower()), spacing.get("unit")) for a in "XYZ"}
     )
-    layout = Layout(
+    layout = ZarrLayout(
         array.metadata.zarr_format,
         attributes,
         about if is_group else None,

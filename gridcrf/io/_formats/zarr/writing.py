@@ -17,7 +17,7 @@ from gridcrf.io import _chunks as chunks
 from gridcrf.io._axes import UNNAMED
 from gridcrf.io._formats.numpy import array_axes
 from gridcrf.io._formats.own_metadata import is_more_than_sizes, own_record
-from gridcrf.io._formats.zarr.reading import OWN_KEY, Layout, Level, ome_part
+from gridcrf.io._formats.zarr.reading import OWN_KEY, Level, ZarrLayout, ome_part
 from gridcrf.io._image import Image
 from gridcrf.io._pyramid import reduced, reduction
 from gridcrf.io._samples import sample_axes, samples
@@ -52,7 +52,7 @@ def _is_one_image(store: Path) -> bool:
 
 def write_file(target: Target, images: list[Image]) -> None:
     [image] = images
-    layout = image.metadata.native.get("Zarr", Layout())
+    layout = image.metadata.native.get("Zarr", ZarrLayout())
     fill = (image.nodata or 0) if layout.fill_value is None else layout.fill_value
     settings = {"zarr_format": layout.zarr_format, "fill_value": fill}
     write = _write_ome if target.is_ome or layout.group is not None else _write_array
@@ -82,7 +82,7 @@ def _swap_in(new: Path, target: Target, old: Path) -> None:
             old.rename(path)
 
 
-def _value_attributes(image: Image, layout: Layout) -> dict[str, Any]:
+def _value_attributes(image: Image, layout: ZarrLayout) -> dict[str, Any]:
     attributes = dict(layout.attributes)
     if image.nodata is not None and math.isfinite(image.nodata) and layout.fill_value is None:
         attributes["nodata"] = image.nodata
@@ -91,7 +91,9 @@ def _value_attributes(image: Image, layout: Layout) -> dict[str, Any]:
     return attributes
 
 
-def _write_array(target: Target, image: Image, layout: Layout, settings: dict[str, Any]) -> None:
+def _write_array(
+    target: Target, image: Image, layout: ZarrLayout, settings: dict[str, Any]
+) -> None:
     axes, attributes = array_axes(image), _value_attributes(image, layout)
     if record := own_record(image, set()):
         attributes[OWN_KEY] = record
@@ -109,7 +111,7 @@ def _name(axis: str, names: Mapping[str, str], axes: str) -> str:
     return names.get(axis, "c" if axis == "S" and "C" not in axes else axis.lower())
 
 
-def _write_ome(target: Target, image: Image, layout: Layout, settings: dict[str, Any]) -> None:
+def _write_ome(target: Target, image: Image, layout: ZarrLayout, settings: dict[str, Any]) -> None:
     from ome_zarr.format import FormatV04, FormatV05
     from ome_zarr.writer import write_multiscales_metadata
 
@@ -141,13 +143,13 @@ def _write_ome(target: Target, image: Image, layout: Layout, settings: dict[str,
         store(level, reduced(full, axes, sizes, image))
 
 
-def _has_own_levels(image: Image, layout: Layout) -> bool:
+def _has_own_levels(image: Image, layout: ZarrLayout) -> bool:
     return bool(layout.levels) and (
         image.transform == layout.transform or is_more_than_sizes(image.transform)
     )
 
 
-def _axis_entry(axis: str, axes: str, image: Image, layout: Layout) -> dict[str, str]:
+def _axis_entry(axis: str, axes: str, image: Image, layout: ZarrLayout) -> dict[str, str]:
     """How OME-Zarr describes an axis."""
     kind = "other" if axis == "S" and "C" in axes else _KINDS.get(axis, "other")
     entry: dict[str, str] = {"name": _name(axis, {}, axes), "type": kind} | layout.axes.get(
@@ -158,7 +160,7 @@ def _axis_entry(axis: str, axes: str, image: Image, layout: Layout) -> dict[str,
     return entry | {"unit": unit} if unit and not _has_own_levels(image, layout) else entry
 
 
-def _levels(image: Image, layout: Layout, sizes: Mapping[str, int]) -> list[Level]:
+def _levels(image: Image, layout: ZarrLayout, sizes: Mapping[str, int]) -> list[Level]:
     """Those of the source if they still hold, and else new ones, with a scale for each axis."""
     ones = dict.fromkeys(sizes, 1.0)
     if _has_own_levels(image, layout):
@@ -183,7 +185,7 @@ def _dataset(level: Level, axes: str) -> dict[str, Any]:
     return {"path": level.path, "coordinateTransformations": steps}
 
 
-def _group_attributes(image: Image, layout: Layout) -> dict[str, Any]:
+def _group_attributes(image: Image, layout: ZarrLayout) -> dict[str, Any]:
     """All but the description of the levels."""
     attributes: dict[str, Any] = json.loads(json.dumps(layout.group or {}))
     own = attributes if layout.zarr_format == 2 else attributes.setdefault("ome", {})
