@@ -49,6 +49,7 @@ def run_cell(code, names):
     """Run code as a notebook does. Return what it prints, and the figure that it shows, if any."""
     import matplotlib.pyplot as plt
 
+    plt.close("all")  # A figure that is open already is not this cell's.
     statements, value = ast.parse(code).body, None
     last = statements.pop() if isinstance(statements[-1], ast.Expr) else None
     with contextlib.redirect_stdout(io.StringIO()) as printed:
