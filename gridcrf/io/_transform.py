@@ -59,11 +59,6 @@ class Transform:
         matrix[np.ix_(order, order)] = given
         return cls(matrix, unit, has_depth=len(given) == 4)
 
-    def array_affine(self, n_axes: int) -> Array:
-        """The matrix for 2 or 3 axes in an array's order, as napari takes it."""
-        order = [*range(n_axes - 1, -1, -1), 3]
-        return self.matrix[np.ix_(order, order)]
-
     def to_world(self, points: ArrayLike) -> Array:
         """From (..., [slice,] row, column) to (..., x, y[, z])."""
         indices = np.asarray(points, np.float64)[..., ::-1]
