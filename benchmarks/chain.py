@@ -1,18 +1,17 @@
 """Chains against python-crfsuite and hmmlearn.
 
-python benchmarks/chain.py conll DATA     # DATA/conll2000/{train,test}.txt
-python benchmarks/chain.py ocr DATA       # DATA/ocr_letters/letters.npz
-python benchmarks/chain.py inference
+    python benchmarks/chain.py DATA [conll] [ocr] [inference]
+
+DATA holds conll2000/ and ocr_letters/.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from chain_data import conll2000, ocr_letters
-from common import print_table, timed
+from common import print_table, run_sections, timed
 from gridcrf import chain
 
 
@@ -35,9 +34,9 @@ def crfsuite_tagger(X, y):
 TAGGERS = {"gridcrf": gridcrf_tagger, "python-crfsuite": crfsuite_tagger}
 
 
-def conll(arguments: argparse.Namespace) -> None:
-    X, y = conll2000(arguments.data / "conll2000/train.txt")
-    X_test, y_test = conll2000(arguments.data / "conll2000/test.txt")
+def conll(data: Path) -> None:
+    X, y = conll2000(data / "conll2000/train.txt")
+    X_test, y_test = conll2000(data / "conll2000/test.txt")
     chain.ChainCRF(all_pairs=False).fit(X[:5], y[:5]).predict(X[:5])  # Loads the kernels.
 
     def row(name: str) -> list[str]:
@@ -47,11 +46,11 @@ def conll(arguments: argparse.Namespace) -> None:
         return [name, f"{100 * accuracy:.2f}", f"{training:.1f}", f"{tagging:.2f}"]
 
     header = ["", "tokens right, %", "training, s", "tagging the test set, s"]
-    print_table(header, map(row, [arguments.only] if arguments.only else TAGGERS))
+    print_table(header, map(row, TAGGERS))
 
 
-def ocr(arguments: argparse.Namespace) -> None:
-    training, test = ocr_letters(arguments.data / "ocr_letters/letters.npz")
+def ocr(data: Path) -> None:
+    training, test = ocr_letters(data / "ocr_letters/letters.npz")
     seconds, model = timed(lambda: chain.ChainCRF().fit(*training), repeats=2)
     row = [f"{100 * model.score(*test):.1f}", f"{seconds:.2f}"]
     print_table(["letters right, %", "training, s"], [row])
@@ -100,7 +99,7 @@ def inference_row(length: int, n_labels: int) -> list[object]:
     return [f"{length:,}", n_labels, *(f"{1000 * seconds:.3g}" for seconds in least)]
 
 
-def inference(_: argparse.Namespace) -> None:
+def inference(_: Path) -> None:
     sizes = [*[(100_000, k) for k in (2, 3, 5, 8, 16)], (10_000, 45), (1000, 256), (100, 16)]
     theirs = ["hmmlearn", "its kernels"]
     header = ["T", "K", "forward-backward, ms", *theirs, "Viterbi, ms", *theirs]
@@ -108,14 +107,4 @@ def inference(_: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    commands = parser.add_subparsers(required=True)
-    for run in inference, ocr, conll:
-        command = commands.add_parser(run.__name__)
-        command.set_defaults(run=run)
-        if run is not inference:
-            command.add_argument("data", type=Path)
-        if run is conll:
-            command.add_argument("--only", choices=TAGGERS)
-    arguments = parser.parse_args()
-    arguments.run(arguments)
+    run_sections(__doc__, [conll, ocr, inference])

@@ -33,19 +33,17 @@ def scores(cases: list[Case], start: Callable[[np.ndarray], Method], plain: bool
 
 
 def table(data: Path, methods: dict[str, Callable[[np.ndarray], Method]], plain: bool) -> None:
-    splits = [click_sets(data, split) for split in ("train", "report")]
+    held_out = click_sets(data, "report")
 
     def rows():
         for name, start in methods.items():
-            seen, unseen = ({k: scores(v, start, plain) for k, v in s.items()} for s in splits)
-            parts = {f"{key}, held out": found for key, found in unseen.items()}
-            parts["both, held out"] = np.vstack([*unseen.values()])
-            parts["both, all"] = np.vstack([*seen.values(), *unseen.values()])
+            parts = {key: scores(cases, start, plain) for key, cases in held_out.items()}
+            parts["both"] = np.vstack([*parts.values()])
             for part, found in parts.items():
                 means = (f"{mean:.3f}" for mean in found.mean(axis=0)[::2])
                 yield [name, part, len(found), *means, f"{(np.diff(found) < -HARM).mean():.1%}"]
 
-    print_table(["Method", "Set", "Photos", "IoU at 1", "3", "5", "Harmful clicks"], rows())
+    print_table(["Method", "Held out of", "Photos", "IoU at 1", "3", "5", "Harmful clicks"], rows())
 
 
 def plain(data: Path) -> None:

@@ -54,14 +54,14 @@ def gridcrf(*arguments: object, cache: str | None = None) -> tuple[float, float]
 
 
 def waiting(folder: Path) -> None:
-    """The least of 7 turns, or of 2 for a first run, which starts with an empty cache."""
+    """The least of 5 turns. A first run, which starts with an empty cache, is timed once."""
     noisy, out = sample_path("camera_noisy.png"), folder / "out.png"
 
     def first(*arguments: object) -> float:
-        return min(gridcrf(*arguments, cache=tempfile.mkdtemp(dir=folder))[0] for _ in range(2))
+        return gridcrf(*arguments, cache=tempfile.mkdtemp(dir=folder))[0]
 
     turns = [
-        (measure("-c", PEER, noisy, out), gridcrf("denoise", noisy, "-o", out)) for _ in range(7)
+        (measure("-c", PEER, noisy, out), gridcrf("denoise", noisy, "-o", out)) for _ in range(5)
     ]
     peer, later = (min(each)[0] for each in zip(*turns, strict=True))
     seconds = {

@@ -8,14 +8,21 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
+ENOUGH_SECONDS = 2  # Calls that take this long vary too little to be worth a third.
+
 
 def timed(function: Callable[[], Result], repeats: int = 3) -> tuple[float, Result]:
-    """The least time in seconds over `repeats` calls, and the last result."""
+    """The least time in seconds over up to `repeats` calls, and the last result.
+
+    A slow function is called only twice. The first call may have had to compile.
+    """
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - start)
+        if sum(times[1:]) > ENOUGH_SECONDS:
+            break
     return min(times), result
 
 

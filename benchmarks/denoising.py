@@ -62,7 +62,7 @@ def speed(data):
         lambda: cv2.fastNlMeansDenoisingColored(photo, None, 10, 10, 7, 21),
         lambda: gridcrf.denoise(photo),
     )
-    peer, own = np.min([[timed(method, 1)[0] for method in methods] for _ in range(3)], axis=0)
+    peer, own = np.min([[timed(method, 1)[0] for method in methods] for _ in range(2)], axis=0)
     figures = ["6 megapixels, camera noise", f"{peer:.1f}", f"{own:.1f} ({peer / own:.1f}x)"]
     print_table(["s", "OpenCV", "gridcrf, no options"], [figures])
 

@@ -1,14 +1,15 @@
 """Work in chunks: its speed and memory, a worker's death, and how near it is to the whole image.
 
-python benchmarks/large_images.py speed|kill [--side N]
-python benchmarks/large_images.py agreement --data FOLDER
+    python benchmarks/large_images.py DATA [agreement] [speed] [kill]
+
+DATA holds isbi2012/.
 """
 
-import argparse
 import os
 import resource
 import signal
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import dask.array as da
@@ -19,11 +20,11 @@ from skimage.io import imread
 
 import gridcrf
 import gridcrf.dask
-from common import print_table, timed
+from common import print_table, run_sections, timed
 from gridcrf_apps import sample_path
 from gridcrf_apps.cli import main
 
-CHUNK = 2048
+CHUNK, SIDE = 2048, 8192
 
 
 def noisy_mosaic(path, side):
@@ -38,27 +39,33 @@ def noisy_mosaic(path, side):
     return image
 
 
+@contextmanager
 def two_workers():
+    """Yields a client of theirs, and a folder to work in."""
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     os.environ.update(MALLOC_TRIM_THRESHOLD_=str(2**28), MALLOC_MMAP_THRESHOLD_=str(2**25))
-    return LocalCluster(n_workers=2, threads_per_worker=1, **loopback)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        cluster.get_client() as client,
+    ):
+        yield client, Path(folder)
 
 
 def peak_gib():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
-def speed(folder, options):
-    side = options.side or 20_000
-    image = noisy_mosaic(folder / "noisy.zarr", side)
-    with two_workers() as cluster, cluster.get_client() as client:
+def speed(_):
+    with two_workers() as (client, folder):
+        image = noisy_mosaic(folder / "noisy.zarr", SIDE)
         corner = image[: 2 * CHUNK, : 2 * CHUNK]
         gridcrf.denoise(corner[:300, :300])
         client.run(gridcrf.denoise, corner[:300, :300])
         command = ["denoise", f"{folder}/noisy.zarr", "-o", f"{folder}/clean.zarr"]
         # Before and after, so that a change in the machine's load shows.
         before, _ = timed(lambda: gridcrf.denoise(corner), 1)
-        seconds, code = timed(lambda: main([*command, "--scheduler", cluster.scheduler_address]), 1)
+        seconds, code = timed(lambda: main([*command, "--scheduler", client.scheduler.address]), 1)
         after, _ = timed(lambda: gridcrf.denoise(corner), 1)
         peaks = ", ".join(f"{peak:.2f}" for peak in client.run(peak_gib).values())
     assert code == 0
@@ -70,13 +77,13 @@ def speed(folder, options):
     )
     print_table(
         ["side", "seconds", "megapixels/s", "in memory", "share", "workers' peaks, GiB"],
-        [(side, f"{seconds:.0f}", *speeds, peaks)],
+        [(SIDE, f"{seconds:.0f}", *speeds, peaks)],
     )
 
 
-def kill(folder, options):
-    image = noisy_mosaic(folder / "noisy.zarr", options.side or 4096)
-    with two_workers() as cluster, cluster.get_client() as client:
+def kill(_):
+    with two_workers() as (client, folder):
+        image = noisy_mosaic(folder / "noisy.zarr", SIDE // 2)
         lazy = gridcrf.dask.denoise(da.from_array(image, 512))
         calm, before = lazy.compute(), set(client.run(os.getpid).values())
         running = client.persist(lazy)
@@ -91,10 +98,10 @@ def kill(folder, options):
     )
 
 
-def agreement(_, options):
+def agreement(data):
     """Nine slices of isbi2012 as one image, in chunks that line up with nothing."""
     slices, masks = (
-        [imread(path) for path in sorted((options.data / "isbi2012" / part).iterdir())]
+        [imread(path) for path in sorted((data / "isbi2012" / part).iterdir())]
         for part in ("images", "labels")
     )
     image = np.block([slices[2 + 3 * row : 5 + 3 * row] for row in range(3)])
@@ -124,11 +131,4 @@ def agreement(_, options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, kill, agreement)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("--side", type=int)
-    parser.add_argument("--data", type=Path)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        parts[arguments.part](Path(scratch), arguments)
+    run_sections(__doc__, [agreement, speed], [kill])

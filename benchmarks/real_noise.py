@@ -90,19 +90,19 @@ def real(data):
 
 
 def bm3d(data):
-    """It is slow, so it gets two levels and every tenth picture of polyu."""
+    """It is slow, so it gets two levels and the two smallest sets."""
     import bm3d
 
     def method(image, sigma):
         return (bm3d.bm3d_rgb if image.ndim == 3 else bm3d.bm3d)(image / 255, sigma / 255) * 255
 
     def row(name, noisy, truths):
-        noisy, truths = (each[:: 10 if name == "polyu" else 1] for each in (noisy, truths))
         peer = best_of([10, 15] if noisy[0].ndim == 3 else [20, 30], method, noisy, truths)
         return [name, len(noisy), f"{peer:.2f}", f"{psnr(map(gridcrf.denoise, noisy), truths):.2f}"]
 
     header = ["set", "pictures", "BM3D, told the better sigma", "gridcrf"]
-    print_table(header, (row(name, *pair) for name, pair in real_sets(data).items()))
+    sets = real_sets(data)
+    print_table(header, (row(name, *sets[name]) for name in ("cc", "confocal")))
 
 
 def strength(data):

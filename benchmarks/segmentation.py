@@ -84,9 +84,7 @@ def quality(data: Path) -> None:
     def rows():
         for name, folder in MARKS.items():
             photos = list(grabcut_photos(data, folder))
-            yield row(f"GrabCut, {name}", photos)
-            if folder:
-                yield row("the same, photos left out of tuning", photos[1::2])
+            yield row(f"GrabCut, {name}", photos[1::2])  # The others were trained on.
         yield row("MSRC, box", list(with_boxes(msrc_photos(data, "report"))))
         strokes = list(with_straight_strokes(msrc_photos(data, "report")))
         yield row("MSRC, strokes of 2 or more classes", strokes, compared=False)

@@ -1,18 +1,18 @@
 """Time the window: from a stroke to its overlay beside grabCut, and the frames of the brush.
 
-    python benchmarks/window.py strokes DATA     the 640x480 photos in DATA/grabcut
-    python benchmarks/window.py large DATA       one of them, enlarged to 12 megapixels
-    python benchmarks/window.py compiling DATA   run it with NUMBA_CACHE_DIR set to an empty folder
+    python benchmarks/window.py DATA strokes     the 640x480 photos in DATA/grabcut
+    python benchmarks/window.py DATA large       one of them, enlarged to 12 megapixels
+    python benchmarks/window.py DATA compiling   run it with NUMBA_CACHE_DIR set to an empty folder
 
-It sends mouse events to the real window, so it needs a display, or xvfb-run.
+It sends mouse events to the real window, so it needs a display or xvfb-run.
 """
 
-import argparse
+import os
 import sys
 import tempfile
 import time
 import tkinter as tk
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from common import print_table, timed
+from common import print_table, run_sections, timed
 from gridcrf_apps import Painter
 from gridcrf_apps._gui.window import launch
 from gridcrf_apps._gui.window.album import Album, Page
@@ -100,8 +100,13 @@ def row(name: str, seconds: list[float]) -> list[str]:
     return [name, *(f"{1000 * value:,.0f}" for value in np.percentile(seconds, [50, 95]))]
 
 
-def strokes(cases: list[Case]) -> None:
-    frames, delays, peer = [], [], []
+def photos(data: Path) -> list[Case]:
+    cases = grabcut_photos(data, "scribbles1")
+    return [case for case in cases if sorted(case.truth.shape) == [480, 640]]
+
+
+def strokes(data: Path) -> None:
+    cases, frames, delays, peer = photos(data), [], [], []
     for case in cases:
         painter = Painter(case.image, case.given)
         with opened(painter) as user:
@@ -117,8 +122,8 @@ def strokes(cases: list[Case]) -> None:
     print(f"in all, and from {ratios.min():.1f} to {ratios.max():.1f} times on one photo.")
 
 
-def large(cases: list[Case]) -> None:
-    case = cases[0]
+def large(data: Path) -> None:
+    case = photos(data)[0]
     enlarged = partial(cv2.resize, dsize=None, fx=6.25, fy=6.25)
     image = enlarged(case.image, interpolation=cv2.INTER_CUBIC)
     with opened(Painter(image, enlarged(case.given, interpolation=cv2.INTER_NEAREST))) as user:
@@ -130,9 +135,9 @@ def large(cases: list[Case]) -> None:
     print_table(HEADER, [*(row(*pair) for pair in times.items()), row("saving", [saving])])
 
 
-def compiling(cases: list[Case]) -> None:
-    began = time.perf_counter()
-    with opened(Painter(cases[0].image, cases[0].given)) as user:
+def compiling(data: Path) -> None:
+    case, began = photos(data)[0], time.perf_counter()
+    with opened(Painter(case.image, case.given)) as user:
         frames = [user.frame("<ButtonPress-1>", (450, 320))]
         while user.editor.worker.jobs:
             due = time.perf_counter() + 1 / 60  # A stall counts even if it falls between frames.
@@ -145,19 +150,7 @@ def compiling(cases: list[Case]) -> None:
     print(f"The first overlay came after {time.perf_counter() - began:.1f} s.")
 
 
-def main() -> None:
-    parts: dict[str, Callable[[list[Case]], None]] = {
-        f.__name__: f for f in (strokes, large, compiling)
-    }
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("data", type=Path)
-    arguments = parser.parse_args()
-    photos = grabcut_photos(arguments.data, "scribbles1")
-    parts[arguments.part]([case for case in photos if sorted(case.truth.shape) == [480, 640]])
-
-
 if __name__ == "__main__":
-    main()
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.execvp("xvfb-run", ["xvfb-run", "--auto-servernum", sys.executable, *sys.argv])
+    run_sections(__doc__, [strokes, large], [compiling])
