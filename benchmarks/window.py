@@ -23,8 +23,8 @@ import numpy as np
 from common import print_table, run_sections, timed
 from gridcrf_apps import Painter
 from gridcrf_apps._gui.window import launch
-from gridcrf_apps._gui.window.album import Album, Page
 from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.photo_folder import OpenPhoto, PhotoFolder
 from gridcrf_apps._gui.window.window import TICK_MILLISECONDS, Window
 from segmentation_cases import BACKGROUND, OBJECT, Case, grabcut_photos
 
@@ -35,7 +35,7 @@ HEADER = ["", "median, ms", "95th percentile, ms"]
 
 class User:
     def __init__(self, window: Window) -> None:
-        self.window, self.canvas, self.editor = window, window.canvas, window.filing.editor
+        self.window, self.canvas, self.editor = window, window.canvas, window.workspace.editor
 
     def frame(self, event: str | None = None, point=(0, 0), **details) -> float:
         """Seconds from an event until the screen shows it."""
@@ -47,7 +47,7 @@ class User:
         return time.perf_counter() - began
 
     def wait(self) -> None:
-        while self.editor.worker.jobs:
+        while self.editor.worker.tasks:
             time.sleep(TICK_MILLISECONDS / 1000)
         self.frame()
 
@@ -79,8 +79,8 @@ class User:
 def opened(painter: Painter) -> Iterator[User]:
     with tempfile.TemporaryDirectory() as folder, launch.responsive(sys.exit):
         photo, files = Path("photo"), Files.named(Path(folder), "photo", painter.image)
-        page = Page(photo, painter, files, Album((photo,), Path(folder)))
-        user = User(Window(tk.Tk(), page, overwrite=True))
+        current = OpenPhoto(photo, painter, files, PhotoFolder((photo,), Path(folder)))
+        user = User(Window(tk.Tk(), current, overwrite=True))
         WINDOWS.append(user.window)
         user.frame()  # The window settles its size, and is drawn again.
         user.frame()
@@ -130,7 +130,7 @@ def large(data: Path) -> None:
         user.wait()
         frames, delays = user.correct(case)
         zooms = [user.frame("<MouseWheel>", (450, 320), delta=step) for step in [1] * 8 + [-1] * 8]
-        saving, _ = timed(lambda: (user.window.filing.save(), user.wait()), 1)
+        saving, _ = timed(lambda: (user.window.workspace.save(), user.wait()), 1)
     times = {"a frame of the brush": frames, "stroke to overlay": delays, "a step of zoom": zooms}
     print_table(HEADER, [*(row(*pair) for pair in times.items()), row("saving", [saving])])
 
@@ -139,7 +139,7 @@ def compiling(data: Path) -> None:
     case, began = photos(data)[0], time.perf_counter()
     with opened(Painter(case.image, case.given)) as user:
         frames = [user.frame("<ButtonPress-1>", (450, 320))]
-        while user.editor.worker.jobs:
+        while user.editor.worker.tasks:
             due = time.perf_counter() + 1 / 60  # A stall counts even if it falls between frames.
             time.sleep(1 / 60)
             angle = len(frames) / 30

@@ -102,7 +102,7 @@ def restore(
     n_axes, axis = checked_axes(spacing, options)
     pixels = _lazy_image("image", image, n_axes)
     warn_if_channels_first(pixels.shape, n_axes)
-    arrays = [pixels] if mask is None else [pixels, _lazy_partner("mask", mask, pixels, n_axes)]
+    arrays = [pixels] if mask is None else [pixels, _lazy_companion("mask", mask, pixels, n_axes)]
     arrays = [da.moveaxis(each, axis, 0) if n_axes == 3 else each[None] for each in arrays]
     if arrays[0].ndim == 3:
         arrays[0] = arrays[0][..., None]
@@ -151,7 +151,7 @@ def refine(
     pixels = _lazy_image("image", image, n_axes)
     values = _lazy_array("probabilities", probabilities)
     values = classes_last(values, pixels.shape, n_axes, bool(channels_first))
-    values = _lazy_partner("probabilities", values, pixels, n_axes)
+    values = _lazy_companion("probabilities", values, pixels, n_axes)
     maps, crops = _read([values, pixels], _refinement_windows(pixels.shape[:n_axes], lengths))
     maps = [maskable_array("probabilities", part) for part in maps]
     options = ReadingOptions(logits, confidence, unknown, sigmoids, objects)
@@ -201,7 +201,7 @@ def predict(model: "Segmenter", image: Any) -> da.Array:
         first = da.moveaxis(da.asarray(first), 0, -1)
         model = copy(model).set_params(channels_first=False)
     pixels = _lazy_image("image", first, n_axes)
-    arrays = [pixels, *(_lazy_partner("the second of a pair", a, pixels, n_axes) for a in others)]
+    arrays = [pixels, *(_lazy_companion("the second of a pair", a, pixels, n_axes) for a in others)]
     samples = list(map(np.concatenate, _read(arrays, exposure_windows(pixels.shape[:n_axes]))))
     plan = model._plan(_alone_or_pair(samples))
 
@@ -229,7 +229,7 @@ def _lazy_image(name: str, value: ArrayLike, n_axes: int = 2) -> da.Array:
     return array
 
 
-def _lazy_partner(name: str, value: ArrayLike, image: da.Array, n_axes: int = 2) -> da.Array:
+def _lazy_companion(name: str, value: ArrayLike, image: da.Array, n_axes: int = 2) -> da.Array:
     array, shape = _lazy_image(name, value, n_axes), image.shape[:n_axes]
     if array.shape[:n_axes] != shape:
         raise ArgumentError(

@@ -8,8 +8,8 @@ import pytest
 from disc import disc_photo
 from gridcrf import Scene
 from gridcrf_apps import Painter
+from gridcrf_apps._gui.painter.annotation import Annotation, History
 from gridcrf_apps._gui.painter.editor import Editor
-from gridcrf_apps._gui.painter.marks import History, Marks
 from gridcrf_apps._gui.painter.rendering import BACKDROP
 from gridcrf_apps._gui.painter.viewport import Viewport
 
@@ -114,11 +114,13 @@ def test_a_failure_is_shown_in_place_of_the_result():
 
 
 def test_a_history_recognises_the_undo_of_another_program():
-    rng, history = np.random.default_rng(0), History(Marks.blank((6, 7)))
-    states = [history.marks]
+    rng, history = np.random.default_rng(0), History(Annotation.blank((6, 7)))
+    states = [history.annotation]
     for label in range(1, 6):
-        history.follow(np.where(rng.random((6, 7)) < 0.3, label, history.marks.scribbles))
-        states.append(history.marks)
+        history.follow(np.where(rng.random((6, 7)) < 0.3, label, history.annotation.scribbles))
+        states.append(history.annotation)
     for at in 4, 1, 2, 5, 0, 3, 3:
         history.follow(states[at].scribbles.copy())
-        assert history.marks.equals(states[at]) and history.marks.serial == states[at].serial
+        assert (
+            history.annotation.equals(states[at]) and history.annotation.serial == states[at].serial
+        )

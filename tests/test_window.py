@@ -53,11 +53,11 @@ class User:
 
     @property
     def document(self):
-        return self.window.filing.page.document
+        return self.window.workspace.current.document
 
     def wait(self):
         for _ in range(3):
-            self.window.filing.editor.worker.wait()
+            self.window.workspace.editor.worker.wait()
             self.root.update()
             self.window.tick()
         assert self.window.failure is None
@@ -99,7 +99,7 @@ class User:
 def start(photo):
     root = tk.Tk()
     yield lambda scribbles=None, **options: User(
-        Window(root, launch.photo_page(photo, scribbles), **options)
+        Window(root, launch.open_photo(photo, scribbles), **options)
     )
     root.destroy()
 

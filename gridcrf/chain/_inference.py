@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from gridcrf._checks import plain_array, require_memory
 from gridcrf._engine import chain as engine
-from gridcrf._engine.chain import Posterior
+from gridcrf._engine.chain import Posterior as Posterior
 from gridcrf._engine.chain_costs import Chain, Labels, as_chain
 from gridcrf._engine.chain_viterbi import best_path
 from gridcrf._models.grid import refuse_nan

@@ -16,7 +16,7 @@ import zarr
 from gridcrf._regions import Region
 from gridcrf.io._axes import Array
 from gridcrf.io._messages import explained
-from gridcrf.io._stored import Compute, Stored, check_size
+from gridcrf.io._stored import Compute, StoredImage, check_size
 
 SIDE = 2048  # Of a chunk: its halo adds an eighth at most, and its working memory stays small.
 _VOLUME_SLICES = 128
@@ -65,7 +65,7 @@ def _side(sizes: dict[str, int]) -> int:
     return SIDE // 4 if sizes.get("Z", 1) > 1 else SIDE
 
 
-def read_in_chunks(path: Path, found: Stored) -> Any:
+def read_in_chunks(path: Path, found: StoredImage) -> Any:
     """A file's array, in its own order. A format that has no pieces is read whole first."""
     sizes, dtype = found.sizes, found.array.dtype.newbyteorder("=")
     chunks = chunk_shape(sizes, found.pieces or (1, 1))

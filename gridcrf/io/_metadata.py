@@ -57,7 +57,7 @@ class Metadata:
     time_step: float | None = None
     calibration: tuple[tuple[float, float], ...] = ()
     levels: tuple[Mapping[str, int], ...] = ()
-    native: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    native: Mapping[str, Any] = field(default_factory=dict, repr=False)  # Each is a `Native`.
     unread: tuple[str, ...] = ()
 
     def anonymous(self) -> "Metadata":

@@ -9,7 +9,7 @@ import numpy as np
 from gridcrf._checks import ArgumentError
 from gridcrf.io._axes import UNNAMED, normalised_axes
 from gridcrf.io._messages import UnreadableError
-from gridcrf.io._stored import Stored
+from gridcrf.io._stored import StoredImage
 from gridcrf.io._transform import with_sizes
 
 
@@ -25,14 +25,14 @@ def check_options(axes: str | None, spacing: Sequence[float] | None) -> None:
         raise ArgumentError("spacing", f"must be two or three sizes above 0; got {spacing}")
 
 
-def with_spacing(found: Stored, spacing: tuple[float, ...], unit: str | None) -> Stored:
+def with_spacing(found: StoredImage, spacing: tuple[float, ...], unit: str | None) -> StoredImage:
     problem = found.depth_problem if len(spacing) == 2 else None
     transform = with_sizes(found.transform, spacing, unit)
     storage = replace(found.storage, replaced_transform=found.transform)
     return replace(found, transform=transform, storage=storage, depth_problem=problem)
 
 
-def with_chosen_axes(found: Stored, axes: str | None, volume: bool | None) -> Stored:
+def with_chosen_axes(found: StoredImage, axes: str | None, volume: bool | None) -> StoredImage:
     """Apply what the user says of the axes. If that is nothing, remark on what is doubtful."""
     storage, shape = found.storage, found.array.shape
     if axes is None and volume is None:
@@ -51,7 +51,7 @@ def with_chosen_axes(found: Stored, axes: str | None, volume: bool | None) -> St
     return replace(found, storage=replace(storage, axes=letters))
 
 
-def _with_depth(found: Stored, is_volume: bool) -> str:
+def _with_depth(found: StoredImage, is_volume: bool) -> str:
     """The letters of the axes when the pages are, or are not, one volume."""
     letters, sizes = found.storage.axes, found.sizes
     if found.storage.is_guess and letters == "YXS":
@@ -65,7 +65,7 @@ def _with_depth(found: Stored, is_volume: bool) -> str:
     return letters.translate(str.maketrans(depth + "Z", "Z" + depth))
 
 
-def _doubts(found: Stored) -> tuple[str, ...]:
+def _doubts(found: StoredImage) -> tuple[str, ...]:
     sizes, storage = found.sizes, found.storage
     unnamed = "it does not name its axes, and is read as {}; see --volume and --axes"
     pages = math.prod(size for axis, size in sizes.items() if axis in UNNAMED)

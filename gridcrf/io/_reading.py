@@ -31,7 +31,7 @@ from gridcrf.io._registry import (
     why_unreadable,
 )
 from gridcrf.io._samples import samples, with_samples
-from gridcrf.io._stored import Stored, check_size
+from gridcrf.io._stored import StoredImage, check_size
 from gridcrf.io._transform import upright
 from gridcrf.io._world_file import read_world_file
 
@@ -133,7 +133,7 @@ def default_suffix(path: FileName, mask: bool = False) -> str:
     return {ZARR.name: ".zarr", NPY.name: ".npy"}.get(form.name, ".tif")
 
 
-def _is_plain_picture(found: Stored) -> bool:
+def _is_plain_picture(found: StoredImage) -> bool:
     has_pages = found.pixel_count > found.sizes["Y"] * found.sizes["X"]
     native = found.metadata.native
     is_placed = getattr(native.get("TIFF"), "geo_tags", ()) or getattr(
@@ -153,12 +153,12 @@ def _format_of(path: Path) -> Format:
     return form
 
 
-def open_header(path: Path, series: str | None) -> list[Stored]:
+def open_header(path: Path, series: str | None) -> list[StoredImage]:
     """Read the header. The pixels of an array format are left for later."""
     form = _format_of(path)
     module = form.load(path)
     with explained(path):
-        found: list[Stored] = module.open_file(path, series)
+        found: list[StoredImage] = module.open_file(path, series)
     may_be_placed = "georeference" in form.keeps and found[0].transform is None
     placed = read_world_file(path) if may_be_placed else None
     return [
@@ -199,7 +199,7 @@ def _read_runs(
         return [_as_image(path, each, volume is False, lazy) for each in runs]
 
 
-def _as_image(path: Path, found: Stored, by_page: bool, lazy: bool) -> Image:
+def _as_image(path: Path, found: StoredImage, by_page: bool, lazy: bool) -> Image:
     """Put frames first, then depth, row, column and channel. Other axes of length 1 go."""
     live = "".join(axis for axis, size in found.sizes.items() if size > 1)
     channel = "S" if "S" in live else "C" if "C" in live and not by_page else ""
@@ -227,7 +227,7 @@ def _as_image(path: Path, found: Stored, by_page: bool, lazy: bool) -> Image:
     return _upright(image)
 
 
-def _load(path: Path, found: Stored, lazy: bool) -> Array:
+def _load(path: Path, found: StoredImage, lazy: bool) -> Array:
     if lazy:
         from gridcrf.io._chunks import read_in_chunks
 
@@ -237,7 +237,7 @@ def _load(path: Path, found: Stored, lazy: bool) -> Array:
     return np.array(array, array.dtype.newbyteorder("="), copy=is_borrowed or None)
 
 
-def _alpha_verdict(found: Stored, array: Array) -> tuple[bool, tuple[str, ...]]:
+def _alpha_verdict(found: StoredImage, array: Array) -> tuple[bool, tuple[str, ...]]:
     """Whether the last band is alpha, and a remark if that is open to doubt."""
     if found.has_alpha is False or found.storage.palette is not None:
         return bool(found.has_alpha), ()

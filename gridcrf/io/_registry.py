@@ -1,6 +1,6 @@
 """The table of file formats. To add one, add a row here and a module in `_formats`.
 
-The module has `open_file(path, series) -> list[Stored]`, and if the format can be written,
+The module has `open_file(path, series) -> list[StoredImage]`, and if the format can be written,
 `write_file(target, images)`. It is imported on first use. This module imports no NumPy, so that
 ``gridcrf --help`` stays quick.
 """
@@ -27,7 +27,7 @@ class Format(NamedTuple):
     signature
         A pattern for the file's first bytes. Without one, the suffix decides.
     keeps
-        The kinds of metadata that it stores, by their names in `Image.contents`.
+        The kinds of metadata that it stores, by their names in `_conversion.contents`.
     dtypes
         From shallow to deep. Empty for an array format, which holds any values and any axes.
         The others are picture formats, which hold one page with the given `channels`.

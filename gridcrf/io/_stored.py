@@ -23,7 +23,7 @@ Compute = Callable[[Any], object]  # Computes a Dask collection for its side eff
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredImage:
     """One image in a file, with its axes in the file's order.
 
     Attributes
@@ -49,7 +49,7 @@ class Stored:
     nodata: float | None = None
     has_alpha: bool | None = False
     pieces: tuple[int, int] | None = None
-    valid: "Stored | None" = None
+    valid: "StoredImage | None" = None
     remarks: tuple[str, ...] = ()
     depth_problem: str | None = None
 

@@ -8,8 +8,8 @@ import imagecodecs
 
 from gridcrf.support import require_extra
 from gridcrf_apps._cutouts import may_be_soft
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._gui.painter.document import Document
-from gridcrf_apps._gui.painter.marks import Array
 from gridcrf_apps._gui.painter.rendering import Renderer, View, soft_edge
 from gridcrf_apps._gui.painter.viewport import Viewport
 

@@ -15,7 +15,7 @@ from gridcrf_apps._terminal import counted, note, report
 from gridcrf_apps.cli import _records
 from gridcrf_apps.cli._batch import Job, names_one_file, with_extra
 from gridcrf_apps.cli._options import PATH, whole_numbers
-from gridcrf_apps.cli._tally import Tally
+from gridcrf_apps.cli._totals import Totals
 
 if TYPE_CHECKING:
     from gridcrf import Segmenter
@@ -97,7 +97,7 @@ class Counting:
     min_size: int
     exclude_border: bool
     background: tuple[int, ...] | None
-    _tally: Tally = field(default_factory=Tally)
+    _totals: Totals = field(default_factory=Totals)
     _only_class: int | None = None  # Of every object, if a model has no other.
     _guessed_from: Path | None = None
     _may_replace: dict[str, bool] = field(default_factory=dict)
@@ -135,7 +135,7 @@ class Counting:
         """The jobs, each with any outlines of its own among its outputs."""
         if self.background and not (self or saves_model):
             raise click.UsageError("--background goes with a flag that counts, such as --objects")
-        self._tally.name_files([job.source for job in jobs])
+        self._totals.name_files([job.source for job in jobs])
         own = None if "outlines" in self.shared else self.outlines
         return with_extra(jobs, "outlines", own, _OUTLINE_SUFFIXES, ".geojson")
 
@@ -187,16 +187,16 @@ class Counting:
         try:
             yield
         except click.ClickException:
-            if self._tally.counts:
+            if self._totals.counts:
                 self._write_shared()
             raise
         self._write_shared()
 
     def _write_shared(self) -> None:
         for kind, path in self.shared.items():
-            self._tally.write(kind, path, self._may_replace[kind])
+            self._totals.write(kind, path, self._may_replace[kind])
             _records.record(self._recipe, [path])
-            report(f"{path}: {counted(self._tally.total, 'object')}")
+            report(f"{path}: {counted(self._totals.total, 'object')}")
 
     def _objects(self, job: Job, found: "Labelling") -> list["Objects"]:
         """For each frame."""
@@ -217,11 +217,11 @@ class Counting:
         """Add to the shared files, and write the job's `own` outlines."""
         from gridcrf_apps._measure.outlines import write_outlines
 
-        rows = self._tally.add(job.source, image, frames, keep_rows="objects" in self.shared)
+        rows = self._totals.add(job.source, image, frames, keep_rows="objects" in self.shared)
         if "outlines" in self.shared:
-            self._tally.outlines += Tally.traced(image, frames, rows)
+            self._totals.outlines += Totals.traced(image, frames, rows)
         elif own:
-            write_outlines(own, Tally.traced(image, frames, rows), job.overwrite)
+            write_outlines(own, Totals.traced(image, frames, rows), job.overwrite)
 
     def _background(self, job: Job, found: "Labelling") -> tuple[int, ...]:
         from gridcrf_apps._measure.background import usual_background

@@ -15,9 +15,9 @@ from gridcrf_apps.cli._batch import Job
 from gridcrf_apps.cli._denoising_notes import advice, is_unchanged, noting_warnings, summary
 from gridcrf_apps.cli._inputs import Inputs, is_lazy, require_memory_for
 from gridcrf_apps.cli._labelling import Array
-from gridcrf_apps.cli._pages import page_name, telling_page
-from gridcrf_apps.cli._references import Reference, Scores, read_references, shown_values
-from gridcrf_apps.cli._restoring import Division, Part, merge
+from gridcrf_apps.cli._pages import page_name, page_with_most_contrast
+from gridcrf_apps.cli._references import CleanImage, QualityScores, read_references, shown_values
+from gridcrf_apps.cli._restoring import FrameSplit, Part, merge
 
 _GLANCE = 1024  # Sets the size of the part of a lazy result that is compared with its input.
 
@@ -34,7 +34,7 @@ class SideFiles(NamedTuple):
 
 
 @dataclass
-class Denoiser:
+class FileDenoiser:
     """The work of one command.
 
     Attributes
@@ -56,7 +56,7 @@ class Denoiser:
     limits: Mapping[str, tuple[float, float]]
     frames: bool | None = None
     burst: Sequence[Path] = ()
-    scores: list[Scores] = field(default_factory=list)
+    scores: list[QualityScores] = field(default_factory=list)
 
     def write(self, job: Job) -> None:
         images, side = self.files.open_all(job.source), self.side
@@ -74,20 +74,18 @@ class Denoiser:
         references = read_references(reference, images, self.files.reading) if reference else []
         images = list(map(self._prepared, images))
 
-        divisions = [Division.of(job.source, image, self.frames) for image in images]
+        splits = [FrameSplit.of(job.source, image, self.frames) for image in images]
         with naming(image=job.source, mask=side.mask):
             with noting_warnings(job.target):
-                done = self._restored(job, divisions)
+                done = self._restored(job, splits)
             hint = self._hint(done)  # Before the result is written, as it may replace its input.
             arrays = (result.image if result else part.array for part, result in done)
-            cleaned = [
-                x.with_array(d.joined(arrays)) for x, d in zip(images, divisions, strict=True)
-            ]
+            cleaned = [x.with_array(d.joined(arrays)) for x, d in zip(images, splits, strict=True)]
             compute = self.files.computing(job.source.name)
             io.write(job.target, cleaned, overwrite=job.overwrite, compute=compute)
         if side.uncertainty:
             deviations = (r.std if r else np.zeros_like(x.array, np.float32) for x, r in done)
-            joined = [(division.image, division.joined(deviations)) for division in divisions]
+            joined = [(split.image, split.joined(deviations)) for split in splits]
             _write_uncertainty(side.uncertainty, joined, job.overwrite)
         if side.figure:
             _write_figure(side.figure, job, images[0], cleaned[0], next(iter(references), None))
@@ -101,7 +99,7 @@ class Denoiser:
 
     def report_mean_score(self) -> None:
         if self.scores[1:]:
-            report(f"mean of {len(self.scores)}: {Scores.mean(self.scores)}")
+            report(f"mean of {len(self.scores)}: {QualityScores.mean(self.scores)}")
 
     def _prepared(self, image: io.Image) -> io.Image:
         if self.as_floats:
@@ -109,12 +107,12 @@ class Denoiser:
         limits = self.limits.get(image.array.dtype.name)
         return image.with_limits(*limits) if limits and image.white is None else image
 
-    def _restored(self, job: Job, divisions: list[Division]) -> Done:
+    def _restored(self, job: Job, splits: list[FrameSplit]) -> Done:
         mask, wants_deviation = self.side.mask, self.side.uncertainty is not None
         parts = [
             part
-            for division in divisions
-            for part in division.parts(io.read_missing(mask, division.image) if mask else None)
+            for split in splits
+            for part in split.parts(io.read_missing(mask, split.image) if mask else None)
         ]
 
         def restore(part: Part, progress: Any) -> Restoration | None:
@@ -123,7 +121,7 @@ class Denoiser:
                 return part.restore(self.settings, **more)
             photos = {path: self._prepared(self.files.open_all(path)[0]) for path in self.burst}
             return merge(
-                {job.source: divisions[0].image, **photos}, part.missing, self.settings, **more
+                {job.source: splits[0].image, **photos}, part.missing, self.settings, **more
             )
 
         results = by_frame(job.source.name, restore, parts)
@@ -143,7 +141,7 @@ class Denoiser:
         return advice(pairs[0][1].noise, settings) if all(is_unchanged(*x) for x in pairs) else None
 
     def _score(
-        self, references: list[Reference], before: list[io.Image], after: list[io.Image]
+        self, references: list[CleanImage], before: list[io.Image], after: list[io.Image]
     ) -> None:
         triples = zip(references, before, after, strict=False)
         scores = [score for reference, *pair in triples for score in reference.scores(*pair)]
@@ -197,11 +195,11 @@ def _write_uncertainty(
 
 
 def _write_figure(
-    path: Path, job: Job, before: io.Image, after: io.Image, reference: Reference | None
+    path: Path, job: Job, before: io.Image, after: io.Image, reference: CleanImage | None
 ) -> None:
     from gridcrf_apps._plots.before_and_after import before_and_after
 
-    index, ratio = telling_page(after), reference.ratio if reference else 1
+    index, ratio = page_with_most_contrast(after), reference.ratio if reference else 1
     figure = before_and_after(
         *(shown_values(image.part(index), ratio) for image in (before, after)),
         reference=shown_values(reference.image.part(index)) if reference else None,

@@ -5,8 +5,8 @@ import numpy as np
 from gridcrf import io
 
 
-def telling_page(image: io.Image) -> tuple[int, ...]:
-    """The index of the page with the most contrast."""
+def page_with_most_contrast(image: io.Image) -> tuple[int, ...]:
+    """Its index along the image's leading axes."""
 
     def contrast(index: tuple[int, ...]) -> float:
         page = image.part(index)

@@ -9,7 +9,7 @@ from gridcrf import io
 from gridcrf_apps._terminal import note
 
 
-class Partner(NamedTuple):
+class Companion(NamedTuple):
     """What goes with an image, and the words that may tell the two files' names apart."""
 
     name: str
@@ -17,24 +17,24 @@ class Partner(NamedTuple):
     image_words: str
 
 
-MASK = Partner("mask", "mask|label|gt|seg|segmentation|annotation", "image|img")
-MAP = Partner(
+MASK = Companion("mask", "mask|label|gt|seg|segmentation|annotation", "image|img")
+MAP = Companion(
     "map",
     f"{MASK.words}|prob|probabilitie|pred|prediction|logit|softmax|score|map",
     MASK.image_words,
 )
-REFERENCE = Partner("reference", "clean|mean|gt|truth|reference|ref", "noisy|noise|real")
+REFERENCE = Companion("reference", "clean|mean|gt|truth|reference|ref", "noisy|noise|real")
 
 
 class Pairing(NamedTuple):
-    """The (image, partner) pairs, a sentence on each image in none, and the spare partners."""
+    """The (image, companion) pairs, a sentence on each unpaired image, and spare companions."""
 
     pairs: list[tuple[Path, Path]]
     problems: list[str]
     spare: list[Path]
 
 
-def pair_files(images: Path, masks: Path, partner: Partner = MASK) -> Pairing:
+def pair_files(images: Path, masks: Path, companion: Companion = MASK) -> Pairing:
     """Pair two files, or the files of two folders, or those of one folder that holds both.
 
     Names match whatever their case and format, and failing that without a word such as ``_mask``.
@@ -46,16 +46,18 @@ def pair_files(images: Path, masks: Path, partner: Partner = MASK) -> Pairing:
     left, right = (
         io.list_images(path) if io.is_folder(path) else [path] for path in (images, masks)
     )
-    return pair_names(left, right, partner)
+    return pair_names(left, right, companion)
 
 
-def checked_pairs(images: Path, masks: Path, partner: Partner = MASK) -> list[tuple[Path, Path]]:
+def checked_pairs(
+    images: Path, masks: Path, companion: Companion = MASK
+) -> list[tuple[Path, Path]]:
     """`pair_files`, with a note on each file that is left out. There must be a pair."""
-    pairs, problems, spare = pair_files(images, masks, partner)
+    pairs, problems, spare = pair_files(images, masks, companion)
     problems += [f"{path} has no image" for path in spare]
     if not pairs:
         raise ValueError(
-            f"no image in {images} could be paired by name with a {partner.name} in {masks}: "
+            f"no image in {images} could be paired by name with a {companion.name} in {masks}: "
             + "; ".join(dict.fromkeys([problems[0], problems[-1]]))
         )
     for problem in problems:
@@ -63,13 +65,13 @@ def checked_pairs(images: Path, masks: Path, partner: Partner = MASK) -> list[tu
     return pairs
 
 
-def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing:
-    """A file that is on both sides is a partner if its name says so, and otherwise an image."""
+def pair_names(left: list[Path], right: list[Path], companion: Companion) -> Pairing:
+    """A file in both lists is a companion if its name says so, and otherwise an image."""
     both = {path.resolve() for path in left} & {path.resolve() for path in right}
-    named = {path for path in both if _affix(partner.words).search(_key(path, None))}
+    named = {path for path in both if _affix(companion.words).search(_key(path, None))}
     left = [path for path in left if path.resolve() not in named]
     right = [path for path in right if path.resolve() not in both - named]
-    affix = _affix(f"{partner.words}|{partner.image_words}")
+    affix = _affix(f"{companion.words}|{companion.image_words}")
     pairs, problems = [], []
     for loosely in False, True:
         groups: dict[str, tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
@@ -81,7 +83,7 @@ def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing
             # nnU-Net saves a case's probabilities beside its mask, and they say more.
             archives = [path for path in those if path.suffix.lower() == ".npz"]
             if archives and len(archives) < len(those):
-                those = archives if partner is MAP else sorted(set(those) - set(archives))
+                those = archives if companion is MAP else sorted(set(those) - set(archives))
             if not (these and those):
                 left += these
                 right += those
@@ -89,7 +91,7 @@ def pair_names(left: list[Path], right: list[Path], partner: Partner) -> Pairing
                 pairs.append((these[0], those[0]))
             else:
                 problems.append(f"{', '.join(map(str, these + those))} cannot be paired one to one")
-    problems += [f"{path} has no {partner.name}" for path in left]
+    problems += [f"{path} has no {companion.name}" for path in left]
     return Pairing(sorted(pairs), problems, right)
 
 

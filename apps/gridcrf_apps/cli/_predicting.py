@@ -36,7 +36,7 @@ def load_segmenter(
     return model, reading._replace(volume=True)
 
 
-class Predictor(NamedTuple):
+class FilePredictor(NamedTuple):
     model: Segmenter
     files: Inputs
     counting: Counting

@@ -15,8 +15,8 @@ from gridcrf_apps._plots.before_and_after import show
 from gridcrf_apps._terminal import printable, report
 from gridcrf_apps.cli._inputs import Inputs, require_memory_for
 from gridcrf_apps.cli._labelling import Array
-from gridcrf_apps.cli._pages import page_name, telling_page
-from gridcrf_apps.cli._restoring import colour_of, gaps_in
+from gridcrf_apps.cli._pages import page_name, page_with_most_contrast
+from gridcrf_apps.cli._restoring import colour_of, missing_values
 
 _FACTORS = 0.5, 1, 1.5, 2.5
 _SIDE = 150
@@ -37,12 +37,12 @@ def write_preview(
     """Of a stack, one page is drawn, and denoised by itself."""
     picture = files.open_all(source)[0]
     require_memory_for(picture, preview=True)
-    index = telling_page(picture)
+    index = page_with_most_contrast(picture)
     missing = np.broadcast_to(io.read_missing(mask, picture), picture.grid)[index] if mask else None
     page = picture.part(index)
-    missing, absent = gaps_in(page, missing), page.nodata_values()
+    missing, absent = missing_values(page, missing), page.nodata_values()
     page = replace(page, array=page.filled())
-    windows = _telling_crops(page.array)
+    windows = _preview_crops(page.array)
     crops = denoise_crops(
         page.array,
         list(windows.values()),
@@ -89,7 +89,7 @@ def _flags(settings: Mapping[str, Any], factor: float) -> str:
     return " ".join(f"--{name.replace('_', '-')} {factor * settings[name]:g}" for name in names)
 
 
-def _telling_crops(pixels: Array) -> dict[str, tuple[slice, slice]]:
+def _preview_crops(pixels: Array) -> dict[str, tuple[slice, slice]]:
     """Where smoothing harms most, and where noise shows most. No two overlap, and none is blank."""
     spans = []
     for length in pixels.shape[:2]:

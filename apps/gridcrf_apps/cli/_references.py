@@ -16,34 +16,34 @@ from gridcrf_apps.cli._labelling import Array
 from gridcrf_apps.cli._options import Reading
 
 
-class Scores(NamedTuple):
+class QualityScores(NamedTuple):
     """Of the result and of the input, against a reference."""
 
     after: Quality
     before: Quality
 
     @classmethod
-    def mean(cls, scores: list["Scores"]) -> "Scores":
+    def mean(cls, scores: list["QualityScores"]) -> "QualityScores":
         return cls(*(Quality(*each) for each in np.mean(scores, axis=0).tolist()))
 
     def __str__(self) -> str:
         return f"{self.after} (input: {self.before.psnr:.2f} dB, {self.before.ssim:.4f})"
 
 
-class Reference(NamedTuple):
+class CleanImage(NamedTuple):
     """A clean image, and the factor that brings the input to its units."""
 
     image: io.Image
     ratio: float
 
-    def scores(self, before: io.Image, after: io.Image) -> Iterator[Scores]:
+    def scores(self, before: io.Image, after: io.Image) -> Iterator[QualityScores]:
         """For each frame that has any data. A volume is scored as one tall picture."""
         for *parts, clean in zip(after.frames(), before.frames(), self.image.frames(), strict=True):
             tall = -1, clean.plane_shape[1], clean.channels
             truth = shown_values(clean).reshape(tall)
             images = [shown_values(part, self.ratio).reshape(tall) for part in parts]
             if not (np.ma.getmaskarray(truth) | np.ma.getmaskarray(images[0])).all():
-                yield Scores(*(image_quality(image, truth) for image in images))
+                yield QualityScores(*(image_quality(image, truth) for image in images))
 
 
 def shown_values(image: io.Image, ratio: float = 1) -> Array:
@@ -54,7 +54,7 @@ def shown_values(image: io.Image, ratio: float = 1) -> Array:
     return values if absent is None else np.ma.array(values, mask=absent)
 
 
-def read_references(path: Path, images: list[io.Image], reading: Reading) -> list[Reference]:
+def read_references(path: Path, images: list[io.Image], reading: Reading) -> list[CleanImage]:
     found = io.read_all(path, **reading._asdict())
     counts = [sum(math.prod(run.grid[:-2]) for run in runs) for runs in (found, images)]
     if counts[0] != counts[1] or len(found) != len(images):
@@ -73,7 +73,7 @@ def read_references(path: Path, images: list[io.Image], reading: Reading) -> lis
             )
         array = clean.array.reshape(noisy.array.shape)
         clean = replace(noisy, array=array, alpha=None, nodata=clean.nodata, hidden=clean.hidden)
-        references.append(Reference(clean, unit_ratio(*_level(noisy), *_level(clean))))
+        references.append(CleanImage(clean, unit_ratio(*_level(noisy), *_level(clean))))
     if references[0].ratio != 1:
         note(f"{path} has another depth: scores are for the image times {references[0].ratio:g}.")
     return references

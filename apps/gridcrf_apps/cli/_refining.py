@@ -19,13 +19,13 @@ from gridcrf_apps.cli._cutting import Cutting
 from gridcrf_apps.cli._inputs import Inputs, is_lazy, require_memory_for
 from gridcrf_apps.cli._labelling import check_outputs_fit, probabilities_of, write_probabilities
 from gridcrf_apps.cli._problem import Problem
-from gridcrf_apps.cli._scoring import Scores
+from gridcrf_apps.cli._scoring import IouScores
 
 _OF_THE_FILES = ("channels_first", "scale", "fit", "before_rotation")
 _SAMPLE_FILES = 6  # They decide between sigmoids and a softmax, or objects and classes.
 
 
-class Request(NamedTuple):
+class RefineOptions(NamedTuple):
     """`reading` is keywords of `io.read_predictions`, and `settings` of `gridcrf.refine`."""
 
     reading: dict[str, Any]
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     settings: dict[str, Any]
 
     @classmethod
-    def of_flags(cls, form: str | None, unknown: str | None, **flags: Any) -> "Request":
+    def of_flags(cls, form: str | None, unknown: str | None, **flags: Any) -> "RefineOptions":
         reading = {name: flags.pop(name) for name in _OF_THE_FILES}
         for_mask = form not in (None, "probabilities") or unknown is not None or flags["confidence"]
         for_scores = form == "probabilities" or flags["logits"] or flags["sigmoids"] is not None
@@ -50,15 +50,15 @@ class Request(NamedTuple):
 
 
 @dataclass
-class Refiner:
+class FileRefiner:
     """`maps` gives the prediction's file for each image's."""
 
     files: Inputs
     maps: Mapping[Path, Path]
-    request: Request
+    request: RefineOptions
     counting: Counting
     cutting: Cutting
-    scores: Scores
+    scores: IouScores
 
     def __post_init__(self) -> None:
         sources = list(self.maps)

@@ -24,7 +24,11 @@ class Part(NamedTuple):
     def restore(self, settings: Mapping[str, Any], **in_memory: Any) -> Restoration | None:
         """None if it has no data. `in_memory` are keywords that work in chunks does not take."""
         image = self.image
-        options = {"mask": gaps_in(image, self.missing), "colour": colour_of(image), **settings}
+        options = {
+            "mask": missing_values(image, self.missing),
+            "colour": colour_of(image),
+            **settings,
+        }
         options |= {"spacing": image.voxel, "frames": self.is_film}
         if is_lazy(image):
             from gridcrf.dask import restore
@@ -35,14 +39,14 @@ class Part(NamedTuple):
         return gridcrf.restore(image.array, **options, **in_memory)
 
 
-class Division(NamedTuple):
+class FrameSplit(NamedTuple):
     """An image, and the lengths of the axes along which its parts lie."""
 
     image: io.Image
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, path: Path, image: io.Image, frames: bool | None) -> "Division":
+    def of(cls, path: Path, image: io.Image, frames: bool | None) -> "FrameSplit":
         """With `frames` None, the pages are a film if the file says that they lie in time."""
         is_timed = image.leading.endswith("T") and not image.by_page
         if frames and "T" in image.leading[:-1]:
@@ -76,19 +80,19 @@ def merge(
                 f"{x.summary()} in {x.channels} x {x.array.dtype}" for x in (photo, first)
             )
             raise ValueError(f"{path} is {own}, but {first_path} is {wanted}")
-    mask = _stacked([gaps_in(photo, missing) for photo in photos.values()], first)
+    mask = _stacked([missing_values(photo, missing) for photo in photos.values()], first)
     arrays = [photo.array for photo in photos.values()]
     return gridcrf.merge_burst(arrays, mask=mask, colour=colour_of(first), **settings, **more)
 
 
-def _stacked(gaps: Sequence[Array | None], like: io.Image) -> Array | None:
-    if all(each is None for each in gaps):
+def _stacked(masks: Sequence[Array | None], like: io.Image) -> Array | None:
+    if all(each is None for each in masks):
         return None
     shape = np.atleast_3d(like.array).shape
     stack = [
-        np.broadcast_to(False if each is None else np.atleast_3d(each), shape) for each in gaps
+        np.broadcast_to(False if each is None else np.atleast_3d(each), shape) for each in masks
     ]
-    return np.reshape(stack, (len(gaps), *like.array.shape))
+    return np.reshape(stack, (len(masks), *like.array.shape))
 
 
 def colour_of(image: io.Image) -> bool | None:
@@ -97,7 +101,7 @@ def colour_of(image: io.Image) -> bool | None:
     return False if is_separate else None
 
 
-def gaps_in(image: io.Image, missing: Array | None) -> Array | None:
+def missing_values(image: io.Image, missing: Array | None) -> Array | None:
     """The values to fill in: those with no data, and those at the `missing` pixels."""
     absent = image.nodata_values()
     if absent is None or missing is None:

@@ -19,7 +19,7 @@ _VOID = 255  # The usual label of pixels that are not scored.
 
 
 @dataclass
-class Scores:
+class IouScores:
     """Of the predictions as they came, and of the refined ones. `truths` are by image."""
 
     truths: Mapping[Path, Path]
@@ -52,11 +52,11 @@ def best_strength(problem_of: Callable[[Path], Problem], truths: Mapping[Path, P
             progress(done, len(sources))
             problem, truth = problem_of(source), None
             require_memory_for(problem.image, truth=True)
-            for strength, tally in overlaps.items():
+            for strength, overlap in overlaps.items():
                 found = problem.labelling(problem.solve(strength=strength))
                 truth = _truth(truths[source], found) if truth is None else truth
-                tally.add(found.labels, truth)
-    means = {strength: tally.mean_iou() for strength, tally in overlaps.items()}
+                overlap.add(found.labels, truth)
+    means = {strength: overlap.mean_iou() for strength, tally in overlaps.items()}
     best = max(means, key=means.__getitem__)
     tried = ", ".join(f"{strength:g} gives {means[strength]:.3f}" for strength in sorted(means))
     report(f"--strength {best:g} has the best mean IoU on {len(sources)} of the images: {tried}")

@@ -35,8 +35,8 @@ def segment_image(
             return Labelling.of_frames(image, _segment(image, None, None, box, settings), {})
     if unknown is None:
         saved = read_saved_strokes(scribbles, image)
-        mask, box = io.Mask(saved.marks.scribbles, saved.colours), saved.marks.box
-        order = saved.marks.order if saved.marks.order.any() else None
+        mask, box = io.Mask(saved.annotation.scribbles, saved.colours), saved.annotation.box
+        order = saved.annotation.order if saved.annotation.order.any() else None
         settings = (saved.settings or settings).overridden(**flags)
         _warn_of_sheet(scribbles, mask)
         strokes, classes = mask.labels, None
@@ -75,18 +75,18 @@ def _segment(
     settings: Settings,
 ) -> list["gridcrf.Segmentation"]:
     frames = image.frames()
-    marks: Any = [None] * len(frames)
+    by_page: Any = [None] * len(frames)
     if strokes is not None:
         strokes = np.ma.filled(image.masked(np.broadcast_to(strokes, image.grid)), 0)
-        marks = strokes.reshape(len(frames), *frames[0].grid)
-        bare = [number for number, each in enumerate(marks, start=1) if not each.any()]
+        by_page = strokes.reshape(len(frames), *frames[0].grid)
+        bare = [number for number, each in enumerate(by_page, start=1) if not each.any()]
         if box is None and 0 < len(bare) < len(frames):
             advice = "for strokes on a few slices to label all of them, pass --volume"
             raise ArgumentError("scribbles", f"has no strokes on page {bare[0]}: {advice}")
 
     def solve(at: int, progress: Any) -> "gridcrf.Segmentation":
         options = {"box": box, "order": order, "spacing": image.voxel, **settings._asdict()}
-        return gridcrf.segment(frames[at].filled(), marks[at], progress=progress, **options)
+        return gridcrf.segment(frames[at].filled(), by_page[at], progress=progress, **options)
 
     return by_frame("Segmenting", solve, range(len(frames)))
 
@@ -101,8 +101,10 @@ def _learned_model(
     """From the strokes of the first frame, with the strength and the solver that were used."""
     frame = image.frames()[0]
     scene = gridcrf.Scene(frame.filled(), scope="everywhere", spacing=frame.voxel)
-    marks = np.ma.filled(frame.masked(strokes.reshape(-1, *frame.grid)[0]), 0)
-    model = scene.segmenter(marks, settings.solver, strength=settings.strength, seed=settings.seed)
+    scribbles = np.ma.filled(frame.masked(strokes.reshape(-1, *frame.grid)[0]), 0)
+    model = scene.segmenter(
+        scribbles, settings.solver, strength=settings.strength, seed=settings.seed
+    )
     if classes is not None:
         model.classes_ = classes[model.classes_]
     model.class_colours_ = dict(colours)

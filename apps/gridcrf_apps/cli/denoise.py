@@ -55,7 +55,7 @@ _file_option = functools.partial(click.option, type=_options.PATH, metavar="FILE
     type=_options.FiniteRange(min=0),
     help="The strength for colour noise, apart from luminance grain. By default, --strength.",
 )
-@_file_option("--preview", help="Draw telling crops at several strengths, as .png, .svg or .pdf.")
+@_file_option("--preview", help="Draw a few crops at several strengths, as .png, .svg or .pdf.")
 @_options.solver
 @click.option(
     "--model",
@@ -118,7 +118,7 @@ def denoise(
     """
     if output is None and (preview is None or reference or figure or uncertainty):
         raise click.UsageError("Missing option '-o' / '--output'.")
-    from gridcrf_apps.cli._denoising import Denoiser, SideFiles, shared_limits
+    from gridcrf_apps.cli._denoising import FileDenoiser, SideFiles, shared_limits
     from gridcrf_apps.cli._inputs import opening
 
     inputs, burst = _burst(inputs, frames) if merge else (inputs, ())
@@ -149,7 +149,7 @@ def denoise(
 
             write_preview(files, inputs[0], preview, mask, settings, overwrite)
         side = SideFiles(mask, references, figure, uncertainty)
-        denoiser = Denoiser(
+        denoiser = FileDenoiser(
             files, side, settings, as_floats, shared_limits(files, jobs), frames, burst
         )
         recipe = sorted(settings.items()), as_floats, frames, reading

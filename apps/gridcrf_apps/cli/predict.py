@@ -58,7 +58,7 @@ def predict(
       gridcrf predict model.npz photos/ -o masks/ --objects table.csv
     """
     from gridcrf_apps.cli._inputs import opening
-    from gridcrf_apps.cli._predicting import Predictor, load_segmenter
+    from gridcrf_apps.cli._predicting import FilePredictor, load_segmenter
 
     counting.check(Path(output), overwrite, resume)
     segmenter, reading = load_segmenter(model, solver, strength, reading)
@@ -86,6 +86,6 @@ def predict(
     settings = strength, solver, reading, counting.mask_settings, cutting.settings
 
     with opening(reading, scheduler) as files, counting.writing_tables():
-        predictor = Predictor(segmenter, files, counting, cutting)
+        predictor = FilePredictor(segmenter, files, counting, cutting)
 
         run_jobs(jobs, predictor.write, "Segmenting", settings, predictor.keep if resume else None)

@@ -120,17 +120,17 @@ def refine(
       gridcrf refine photos/ maps/ -o masks/ --truth labels/ --strength auto
     """
     from gridcrf_apps.cli._inputs import opening
-    from gridcrf_apps.cli._refining import Refiner, Request
-    from gridcrf_apps.cli._scoring import Scores, best_strength
+    from gridcrf_apps.cli._refining import FileRefiner, RefineOptions
+    from gridcrf_apps.cli._scoring import IouScores, best_strength
 
-    request = Request.of_flags(**settings)
+    request = RefineOptions.of_flags(**settings)
     if request.settings["strength"] is None and truth is None:
         raise click.UsageError("--strength auto needs --truth")
     if resume and counting.split and truth:
         raise click.UsageError("--resume cannot score the masks of --split")
     counting.check(Path(output), overwrite, resume)
     maps = dict(checked_pairs(image, probabilities, MAP))
-    scores = Scores(_truths(list(maps), truth) if truth else {})
+    scores = IouScores(_truths(list(maps), truth) if truth else {})
     jobs = plan_jobs(
         list(maps),
         output,
@@ -150,7 +150,7 @@ def refine(
     check_distinct(written[not (jobs[1:] or io.is_folder(probabilities)) :], maps.values())
 
     with opening(reading, scheduler) as files:
-        refiner = Refiner(files, maps, request, counting, cutting, scores)
+        refiner = FileRefiner(files, maps, request, counting, cutting, scores)
         if request.settings["strength"] is None:
             request.settings["strength"] = best_strength(refiner.problem, scores.truths)
         recipe = request, reading, counting.mask_settings, cutting.settings

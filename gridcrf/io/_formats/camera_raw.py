@@ -9,12 +9,12 @@ from PIL import ImageCms
 from gridcrf.io._formats.tiff import exif
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
-from gridcrf.io._stored import Stored, check_size
+from gridcrf.io._stored import StoredImage, check_size
 
 SRGB_CURVE = 2.4, 12.92  # Its exponent, and the slope of its straight part.
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     """With the camera's white balance and exposure, so that the shots of a series stay alike."""
     try:
         with path.open("rb") as stream, rawpy.imread(stream) as raw:
@@ -34,4 +34,4 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
     metadata = Metadata(
         profile if array.ndim == 3 else None, tags, unread=() if tags else ("EXIF tags",)
     )
-    return [Stored(array, Storage(axes="YXS"[: array.ndim], white=65535), metadata)]
+    return [StoredImage(array, Storage(axes="YXS"[: array.ndim], white=65535), metadata)]

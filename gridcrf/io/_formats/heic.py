@@ -11,7 +11,7 @@ from gridcrf.io._formats import photo_metadata as photo
 from gridcrf.io._image import Image
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._samples import samples
-from gridcrf.io._stored import Stored, Target, check_size
+from gridcrf.io._stored import StoredImage, Target, check_size
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _COLOUR_CODES = ("color_primaries", "transfer_characteristics")
@@ -32,7 +32,7 @@ class ColourCodes:
         return self
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)
     check_size(file.size[0] * file.size[1])
     array, info = np.array(file), file.info
@@ -52,7 +52,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
         white=65535 if array.dtype == np.uint16 else None,
         is_lossy=True,
     )
-    return [Stored(array, storage, metadata, has_alpha=file.has_alpha)]
+    return [StoredImage(array, storage, metadata, has_alpha=file.has_alpha)]
 
 
 def write_file(target: Target, images: list[Image]) -> None:

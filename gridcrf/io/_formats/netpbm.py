@@ -10,10 +10,10 @@ from gridcrf.io._axes import Array
 from gridcrf.io._formats import pillow
 from gridcrf.io._image import Image
 from gridcrf.io._metadata import Storage
-from gridcrf.io._stored import Stored, Target
+from gridcrf.io._stored import StoredImage, Target
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     with PIL.Image.open(path, formats=["PPM"]) as picture:
         pillow.check_picture(picture)
         greatest = _greatest_value(picture)
@@ -23,7 +23,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
         white=greatest if greatest > 255 else None,
         greatest=greatest if greatest < 255 else None,
     )
-    return [Stored(array, storage)]
+    return [StoredImage(array, storage)]
 
 
 def _greatest_value(picture: ImageFile) -> int:

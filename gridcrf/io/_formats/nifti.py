@@ -18,7 +18,7 @@ from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._samples import sample_axes, samples, stored_axes
-from gridcrf.io._stored import Deferred, Stored, Target, check_numbers
+from gridcrf.io._stored import Deferred, StoredImage, Target, check_numbers
 from gridcrf.io._transform import Transform, from_sizes, is_invertible
 from gridcrf.io._units import in_seconds, unit_factor, unit_name
 
@@ -74,7 +74,7 @@ def _voxels(path: Path, dtype: np.dtype[Any]) -> Array:
     return voxels
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     with _opened(path) as (volume, _):
         fields, scaling = volume.header, (float(volume.dataobj.slope), float(volume.dataobj.inter))
     dtype, shape = fields.get_data_dtype().newbyteorder("="), volume.shape
@@ -93,7 +93,9 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
         is_array=True,
         is_mask=fields.get_intent()[0] == "label",
     )
-    return [Stored(array, storage, metadata, transform, math.nan if dtype.kind == "f" else None)]
+    return [
+        StoredImage(array, storage, metadata, transform, math.nan if dtype.kind == "f" else None)
+    ]
 
 
 def _transform(fields: Any) -> Transform | None:

@@ -11,19 +11,19 @@ from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Storage
 from gridcrf.io._samples import sample_axes, samples, stored_axes
-from gridcrf.io._stored import Deferred, Stored, Target, check_numbers
+from gridcrf.io._stored import Deferred, StoredImage, Target, check_numbers
 
 _USUAL_NAMES = ("probabilities", "softmax")
 _ARRAY_FORMATS = ("NumPy", "NIfTI", "Zarr")
 
 
-def open_file(path: Path, series: str | None) -> list[Stored]:
+def open_file(path: Path, series: str | None) -> list[StoredImage]:
     with path.open("rb") as stream:
         is_archive = stream.read(2) == b"PK"
     array = _member(path, series) if is_archive else np.lib.format.open_memmap(path, mode="r")
     check_numbers(array.shape, array.dtype)
     axes = "PYXS" if len(array.shape) == 4 else guessed_axes(array.shape)
-    return [Stored(array, Storage(axes=axes, is_guess=True, is_array=True))]
+    return [StoredImage(array, Storage(axes=axes, is_guess=True, is_array=True))]
 
 
 def why_no_image(path: Path) -> str | None:

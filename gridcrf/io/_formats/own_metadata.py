@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from gridcrf.io._image import Image
-from gridcrf.io._stored import Stored
+from gridcrf.io._stored import StoredImage
 from gridcrf.io._transform import Transform
 
 
@@ -22,7 +22,7 @@ def own_record(image: Image, standard: set[str]) -> dict[str, Any]:
     return record | {"plane": list(image.plane_shape)} if record else {}
 
 
-def with_own_record(found: Stored, record: Any) -> Stored:
+def with_own_record(found: StoredImage, record: Any) -> StoredImage:
     """A record is ignored if another program has since cropped or resized the image."""
     if not isinstance(record, dict) or record.get("plane") != [found.sizes[a] for a in "YX"]:
         return found

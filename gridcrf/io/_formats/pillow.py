@@ -15,7 +15,7 @@ from gridcrf.io._image import Image
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._samples import samples
-from gridcrf.io._stored import Stored, Target, check_size
+from gridcrf.io._stored import StoredImage, Target, check_size
 
 PIL.Image.MAX_IMAGE_PIXELS = None  # `check_size` sets the limit. Pillow's is below some cameras'.
 
@@ -44,7 +44,7 @@ class Segments:
         return Segments()
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     with PIL.Image.open(path, formats=("JPEG", "WEBP", "AVIF", "BMP", "GIF")) as picture:
         check_picture(picture)
         array, has_alpha = decode(picture)
@@ -68,7 +68,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
             orientation=orientation,
             is_lossy=picture.format in ("JPEG", "MPO", "AVIF"),
         )
-    return [Stored(array, storage, metadata, has_alpha=has_alpha)]
+    return [StoredImage(array, storage, metadata, has_alpha=has_alpha)]
 
 
 def check_picture(picture: PIL.Image.Image) -> None:

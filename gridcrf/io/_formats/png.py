@@ -18,7 +18,7 @@ from gridcrf.io._formats import pillow
 from gridcrf.io._image import Image
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._samples import samples
-from gridcrf.io._stored import Stored, Target
+from gridcrf.io._stored import StoredImage, Target
 
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY  # A printer's profile passes 1 MB.
 
@@ -44,7 +44,7 @@ class ToneChunks:
         return self
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     data = path.read_bytes()
     with PIL.Image.open(io.BytesIO(data), formats=["PNG"]) as picture:
         pillow.check_picture(picture)
@@ -75,7 +75,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
         orientation=orientation,
     )
     metadata = Metadata(icc, exif, xmp, iptc, dpi, text, native={"PNG": tone})
-    return [Stored(array, storage, metadata, has_alpha=has_alpha)]
+    return [StoredImage(array, storage, metadata, has_alpha=has_alpha)]
 
 
 def _checked_chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:

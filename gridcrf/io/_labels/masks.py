@@ -14,7 +14,13 @@ from gridcrf._labels.palette import PALETTE
 from gridcrf.io._axes import Array, is_lazy
 from gridcrf.io._image import Image
 from gridcrf.io._labels import alignment
-from gridcrf.io._labels.numbering import Numbering, is_grey, nearest_colour, number_file, number_set
+from gridcrf.io._labels.numbering import (
+    ClassNumbering,
+    is_grey,
+    nearest_colour,
+    number_file,
+    number_set,
+)
 from gridcrf.io._labels.paint import SAME_PAINT
 from gridcrf.io._labels.regions import BLACK, CLEAR, Colour, Regions, find_regions, is_own_palette
 from gridcrf.io._messages import warn
@@ -70,7 +76,7 @@ class _MaskFile(NamedTuple):
         filler = np.min_scalar_type(outside).type(outside)
         return labels if covered is None else np.where(covered, labels, filler)
 
-    def mask(self, numbering: Numbering) -> Mask:
+    def mask(self, numbering: ClassNumbering) -> Mask:
         labels, nodata = numbering.labels(self.regions), self.regions.nodata
         if not nodata and self.placer is not None and self.placer.placement.coverage() < 1:
             nodata = -1

@@ -14,7 +14,7 @@ from gridcrf.io._labels.regions import BLACK, CLEAR, DARKEST_PAINT, WHITE, Colou
 _PALETTE_CLASSES = {tuple(colour): label for label, colour in enumerate(PALETTE.tolist())}
 
 
-class Numbering(NamedTuple):
+class ClassNumbering(NamedTuple):
     """The colour of each class, and the class of each colour unless the files' numbers stand."""
 
     colours: dict[int, Colour]
@@ -29,12 +29,12 @@ class Numbering(NamedTuple):
         return new.astype(np.min_scalar_type(new.max()))[np.searchsorted(old, regions.labels)]
 
 
-def number_file(regions: Regions) -> Numbering:
+def number_file(regions: Regions) -> ClassNumbering:
     """Number the classes of one file."""
     return (_by_colour if regions.kind == "colours" else _by_number)([regions])
 
 
-def number_set(files: Sequence[tuple[Path, Regions]]) -> Numbering:
+def number_set(files: Sequence[tuple[Path, Regions]]) -> ClassNumbering:
     """Number the classes of several files or chunks, from their colours and kinds alone."""
     found = [regions for _, regions in files]
     if _numbers_agree(found):
@@ -86,12 +86,14 @@ def _visible(colours: Mapping[int, Colour]) -> dict[int, Colour]:
     }
 
 
-def _by_number(found: Sequence[Regions]) -> Numbering:
+def _by_number(found: Sequence[Regions]) -> ClassNumbering:
     palettes = [regions.colours for regions in found if regions.kind != "numbers"]
-    return Numbering(_visible({label: c for palette in palettes for label, c in palette.items()}))
+    return ClassNumbering(
+        _visible({label: c for palette in palettes for label, c in palette.items()})
+    )
 
 
-def _by_colour(found: Sequence[Regions]) -> Numbering:
+def _by_colour(found: Sequence[Regions]) -> ClassNumbering:
     # Exact files go first, so that a JPEG's colours settle on theirs.
     meant = {c: c for regions in found if not regions.approximate for c in regions.colours.values()}
     for regions in found:
@@ -101,7 +103,7 @@ def _by_colour(found: Sequence[Regions]) -> Numbering:
     numbers = _class_numbers(set(meant.values()))
     as_greys = all(colour == CLEAR or colour == (k, k, k) for colour, k in numbers.items())
     colours = {} if as_greys else _visible({k: colour for colour, k in numbers.items()})
-    return Numbering(colours, {seen: numbers[colour] for seen, colour in meant.items()})
+    return ClassNumbering(colours, {seen: numbers[colour] for seen, colour in meant.items()})
 
 
 def _class_numbers(colours: set[Colour]) -> dict[Colour, int]:

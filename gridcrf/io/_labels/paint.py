@@ -23,7 +23,7 @@ _NO_PAINT = 255
 _MAX_PAINTS = 48
 
 
-class Tally(NamedTuple):
+class IndexedColours(NamedTuple):
     """The distinct colours, (N, C), and each pixel's row in that table, (H, W)."""
 
     colours: Array
@@ -35,7 +35,7 @@ class Tally(NamedTuple):
         return np.bincount(chosen, minlength=len(self.colours))
 
 
-def tally(image: Array) -> Tally:
+def indexed_colours(image: Array) -> IndexedColours:
     """List the distinct colours in ascending order."""
     channels = image.shape[2]
     packed = np.zeros(image.shape[:2], np.uint32)
@@ -43,10 +43,10 @@ def tally(image: Array) -> Tally:
         packed = packed << 8 | image[..., channel]
     codes = np.unique(packed)
     colours = codes[:, None] >> 8 * np.arange(channels)[::-1] & 255
-    return Tally(colours.astype(np.int16), np.searchsorted(codes, packed))
+    return IndexedColours(colours.astype(np.int16), np.searchsorted(codes, packed))
 
 
-def is_blurred(image: Array, found: Tally) -> bool:
+def is_blurred(image: Array, found: IndexedColours) -> bool:
     """Tell blended edges from thin classes, such as one-pixel strokes or a trimap's band."""
     index = found.rows
     corner = index[:-1, :-1]
@@ -59,7 +59,7 @@ def is_blurred(image: Array, found: Tally) -> bool:
     return bool(thin.sum() > _MAX_PAINTS or blends.sum() >= max(3, thin.sum() / 3))
 
 
-def recover(image: Array, found: Tally) -> Tally | None:
+def recover(image: Array, found: IndexedColours) -> IndexedColours | None:
     """Give each pixel the paint that it was meant to have, or return None for a photograph."""
     low, high = _extremes(image)
     flat = (high - low).max(axis=2) <= _RIPPLE
@@ -71,7 +71,11 @@ def recover(image: Array, found: Tally) -> Tally | None:
     seeds = nearest.astype(np.uint8)[found.rows]
     seeds[_between(image, margin=_RIPPLE)] = _NO_PAINT
     paints = _stroke_paints(image, paints, seeds)
-    return Tally(paints, _spread(found, paints, seeds)) if len(paints) <= _MAX_PAINTS else None
+    return (
+        IndexedColours(paints, _spread(found, paints, seeds))
+        if len(paints) <= _MAX_PAINTS
+        else None
+    )
 
 
 def _extremes(image: Array) -> tuple[Array, Array]:
@@ -99,7 +103,7 @@ def _gaps(colours: Array, paint: Array) -> Array:
     return gaps
 
 
-def _area_paints(found: Tally, flat: Array) -> Array:
+def _area_paints(found: IndexedColours, flat: Array) -> Array:
     """Return the commonest colours of flat areas, each standing for those near it."""
     counts, everywhere = found.areas(flat), found.areas()
     unclaimed = counts.copy()
@@ -117,7 +121,7 @@ def _area_paints(found: Tally, flat: Array) -> Array:
     return np.array(paints)
 
 
-def _is_shaded(found: Tally, flat: Array, paints: Array) -> bool:
+def _is_shaded(found: IndexedColours, flat: Array, paints: Array) -> bool:
     """In a mask, a flat area has a paint's own colour. In a photograph, it has any shade."""
     gaps = np.min([_gaps(found.colours, paint) for paint in paints], axis=0)
     counts = found.areas(flat)
@@ -185,7 +189,7 @@ def _saturated(colour: Array) -> Array:
     return rounded
 
 
-def _spread(found: Tally, paints: Array, seeds: Array) -> Array:
+def _spread(found: IndexedColours, paints: Array, seeds: Array) -> Array:
     """Give the other pixels the likeliest paint nearby: a blend of two may look like a third."""
     distances = _squared_distances(found, paints)
     doubtful = seeds == _NO_PAINT
@@ -202,5 +206,5 @@ def _spread(found: Tally, paints: Array, seeds: Array) -> Array:
     return labels
 
 
-def _squared_distances(found: Tally, paints: Array) -> Array:
+def _squared_distances(found: IndexedColours, paints: Array) -> Array:
     return np.array([np.square(found.colours - p, dtype=np.int32).sum(axis=1) for p in paints])

@@ -14,7 +14,7 @@ from gridcrf.io._axes import Array, is_lazy
 from gridcrf.io._image import Image, calibrated_values
 from gridcrf.io._labels import alignment, letterbox, softness
 from gridcrf.io._labels.letterbox import Fit
-from gridcrf.io._labels.numbering import Numbering
+from gridcrf.io._labels.numbering import ClassNumbering
 from gridcrf.io._labels.regions import find_regions
 from gridcrf.io._reading import read_overlay
 from gridcrf.io._samples import samples, with_samples
@@ -79,7 +79,7 @@ class PredictionFile:
         task = delayed(self._on_chunk(classify))
         return list(compute(*map(task, self._chunks().to_delayed().ravel())))
 
-    def labels(self, numbering: Numbering) -> Array:
+    def labels(self, numbering: ClassNumbering) -> Array:
         """The class of each pixel."""
         path, dtype = self.path, self.overlay.array.dtype
         if numbering.classes is not None:

@@ -17,7 +17,7 @@ from gridcrf.io._image import Image
 from gridcrf.io._labels import letterbox
 from gridcrf.io._labels.letterbox import Fit
 from gridcrf.io._labels.masks import Mask, OnDemand
-from gridcrf.io._labels.numbering import Numbering, number_set
+from gridcrf.io._labels.numbering import ClassNumbering, number_set
 from gridcrf.io._labels.prediction_file import Form, PredictionFile
 from gridcrf.io._labels.softness import Verdict, may_be_mask
 from gridcrf.io._messages import remark
@@ -125,7 +125,7 @@ class _Kind:
 class _Numbers(NamedTuple):
     """The numbering of a set of masks, all their classes, and each file's label for no data."""
 
-    numbering: Numbering
+    numbering: ClassNumbering
     classes: set[int]
     nodata: dict[Path, int]
 

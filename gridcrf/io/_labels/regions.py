@@ -151,7 +151,7 @@ def _painted(path: Path, picture: Image) -> Regions:
         image = np.dstack([(straight * alpha.astype(np.uint16) // 255).astype(np.uint8), alpha])
     image = np.ascontiguousarray(image)
 
-    found = paint.tally(image)
+    found = paint.indexed_colours(image)
     approximate = picture.storage.is_lossy or paint.is_blurred(image, found)
     if approximate:
         recovered = paint.recover(image, found)

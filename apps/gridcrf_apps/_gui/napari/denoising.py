@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 import gridcrf
 from gridcrf.support import NOISES
+from gridcrf_apps._gui.napari.dock import Delayed, Dock, strength_slider
 from gridcrf_apps._gui.napari.layers import ROLE, keep_in_place
-from gridcrf_apps._gui.napari.panel import Delayed, Panel, strength_slider
 from gridcrf_apps._gui.napari.stacks import Frame, Region, Stack, joined, levels_of
-from gridcrf_apps._gui.napari.working import Job, notifying
+from gridcrf_apps._gui.napari.working import ViewerTask, notifying
 
 _PREVIEW_PIXELS = 500_000
 _LEAST_SIDE = 256  # Enough of a picture to estimate its noise from.
@@ -26,7 +26,7 @@ _LOOKS = "rgb", "colormap", "contrast_limits", "gamma", "blending"
 Outcome = tuple[list[NDArray[Any]], str]  # An array for each layer, and the noise that was found.
 
 
-class Denoise(Panel):
+class Denoise(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.noise = ComboBox(choices=NOISES, label="Noise")
@@ -76,11 +76,11 @@ class Denoise(Panel):
         stack, settings = self._stack(), self._settings()
         stack.require_room(stack.shape)
 
-        def work(job: Job) -> Iterator[Outcome]:
+        def work(task: ViewerTask) -> Iterator[Outcome]:
             arrays = [levels_of(layer)[stack.level] for layer in stack.layers]
             results = [np.empty(array.shape, array.dtype) for array in arrays]
             for index, frame in enumerate(np.ndindex(stack.frames)):
-                progress = job.part(index, math.prod(stack.frames))
+                progress = task.part(index, math.prod(stack.frames))
                 cleaned, found = _restored(stack, frame, (), progress=progress, **settings)
                 for result, part in zip(results, cleaned, strict=True):
                     result[frame] = part
@@ -105,8 +105,8 @@ class Denoise(Panel):
             return
         self._previewed = question
 
-        def work(job: Job) -> Iterator[Outcome]:
-            yield _restored(stack, frame, region, progress=job.progress, **settings)
+        def work(task: ViewerTask) -> Iterator[Outcome]:
+            yield _restored(stack, frame, region, progress=task.progress, **settings)
 
         def show(outcome: Outcome) -> str:
             placement = stack.placement([*frame, *(side.start for side in region)])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 
 
 class ClassEdits:

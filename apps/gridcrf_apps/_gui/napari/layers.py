@@ -9,7 +9,7 @@ from napari.layers import Layer
 from napari.utils import CyclicLabelColormap
 
 from gridcrf_apps._gui.napari.stacks import Stack
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._gui.painter.palette import Colours, colour_table
 
 ROLE = "gridcrf"  # The key, in a layer's metadata, for what we made it as.

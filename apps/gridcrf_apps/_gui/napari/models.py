@@ -12,10 +12,10 @@ import numpy as np
 from magicgui.widgets import Container, FileEdit, PushButton
 
 import gridcrf
-from gridcrf_apps._gui.napari.panel import form
+from gridcrf_apps._gui.napari.dock import form
 from gridcrf_apps._gui.napari.stacks import Stack
-from gridcrf_apps._gui.napari.working import Job, Runner, notifying
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.napari.working import Runner, ViewerTask, notifying
+from gridcrf_apps._gui.painter.annotation import Array
 
 _MOST_LINES = 5
 _GLANCE_SECONDS = 0.3
@@ -51,12 +51,12 @@ class ModelForm(Container):
             raise ValueError("choose a saved model first")
         stack.require_room(stack.shape)
 
-        def work(job: Job) -> Iterator[tuple[Array, tuple[int, ...] | None]]:
+        def work(task: ViewerTask) -> Iterator[tuple[Array, tuple[int, ...] | None]]:
             model, labels = gridcrf.load(path.expanduser()), []
             if not isinstance(model, gridcrf.Segmenter):
                 raise ValueError(f"{path.name} is a {type(model).__name__}, which takes no images")
             for index, frame in enumerate(np.ndindex(stack.frames)):
-                pixels, progress = stack.read(frame), job.part(index, math.prod(stack.frames))
+                pixels, progress = stack.read(frame), task.part(index, math.prod(stack.frames))
                 is_grey = pixels.shape[-1] == 1
                 labels.append(
                     model.predict(pixels[..., 0] if is_grey else pixels, progress=progress)
@@ -71,10 +71,10 @@ class ModelForm(Container):
         if None in paths:
             raise ValueError("choose a saved model, a folder of images, and one for their masks")
         model, images, masks = (path.expanduser().absolute() for path in paths)
-        self.runner.submit("Applying", lambda job: _predict(job, model, images, masks), str)
+        self.runner.submit("Applying", lambda task: _predict(task, model, images, masks), str)
 
 
-def _predict(job: Job, model: Path, images: Path, masks: Path) -> Iterator[str]:
+def _predict(task: ViewerTask, model: Path, images: Path, masks: Path) -> Iterator[str]:
     """In a process of its own, which stops at once when told, and leaves no file half written."""
     total, before = len(_listed(images)), _listed(masks)
     command = [sys.executable, "-P", "-m", "gridcrf_apps", "predict", str(model), str(images)]
@@ -83,8 +83,8 @@ def _predict(job: Job, model: Path, images: Path, masks: Path) -> Iterator[str]:
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=notes) as child:
             try:
                 while child.poll() is None:
-                    job.pause(_GLANCE_SECONDS)
-                    job.progress(len(_listed(masks)), total)
+                    task.pause(_GLANCE_SECONDS)
+                    task.progress(len(_listed(masks)), total)
             finally:
                 child.terminate()
         notes.seek(0)

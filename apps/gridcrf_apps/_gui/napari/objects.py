@@ -12,8 +12,8 @@ from scipy import ndimage
 from gridcrf_apps._gui.napari.hand_edits import ObjectEdits
 from gridcrf_apps._gui.napari.layers import add_labels
 from gridcrf_apps._gui.napari.stacks import Frame, Stack
-from gridcrf_apps._gui.napari.working import Job, Runner, Work
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.napari.working import Runner, ViewerTask, Work
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._measure.objects import Objects, find_objects, measure_objects
 
 
@@ -63,7 +63,7 @@ class ObjectLayer:
         scale: dict[str, Any] = {"spacing": stack.lengths, "unit": stack.unit}
         names = stack.channel_names
 
-        def find(_: Job) -> Iterator[Array]:
+        def find(_: ViewerTask) -> Iterator[Array]:
             yield find_objects(classes, stack.read(frame), **scale, **options).numbers
 
         def show_found(found: Array) -> str:
@@ -74,7 +74,7 @@ class ObjectLayer:
             self.update(options, retry=True)
             return ""
 
-        def measure(_: Job) -> Iterator[Objects]:
+        def measure(_: ViewerTask) -> Iterator[Objects]:
             image = stack.read(frame)
             yield measure_objects(numbers, image, classes=classes, **scale, channel_names=names)
 

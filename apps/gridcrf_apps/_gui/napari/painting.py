@@ -11,21 +11,21 @@ from napari import Viewer
 from napari.layers import Labels, Layer
 
 from gridcrf_apps._gui.napari.choosing import LayerBox
-from gridcrf_apps._gui.napari.layers import PLACEMENT_EVENTS, add_labels, colormap
-from gridcrf_apps._gui.napari.models import ModelForm
-from gridcrf_apps._gui.napari.paintings import Painting, painting_of
-from gridcrf_apps._gui.napari.panel import (
+from gridcrf_apps._gui.napari.dock import (
     Delayed,
-    Panel,
+    Dock,
     ask_what_to_open,
     ask_where_to_save,
     row,
     strength_slider,
 )
+from gridcrf_apps._gui.napari.layers import PLACEMENT_EVENTS, add_labels, colormap
+from gridcrf_apps._gui.napari.models import ModelForm
+from gridcrf_apps._gui.napari.paintings import Painting, painting_of
 from gridcrf_apps._gui.napari.stacks import Frame, Stack
 from gridcrf_apps._gui.napari.tables import ObjectTable
-from gridcrf_apps._gui.napari.working import Job, Runner, notifying
-from gridcrf_apps._gui.painter.marks import MAX_CLASS, Array, Marks
+from gridcrf_apps._gui.napari.working import Runner, ViewerTask, notifying
+from gridcrf_apps._gui.painter.annotation import MAX_CLASS, Annotation, Array
 from gridcrf_apps._gui.painter.solving import Scenes
 from gridcrf_apps._gui.painter.stroke_files import SavedStrokes, read_saved_strokes, write_strokes
 
@@ -44,7 +44,7 @@ class Subject(NamedTuple):
         return Scenes(self.stack.read(self.frame), self.spacing)
 
 
-class Paint(Panel):
+class Paint(Dock):
     """Its controls show and change the `painting` of the chosen image."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
@@ -147,7 +147,7 @@ class Paint(Panel):
         if (path := ask_what_to_open(self)) is None:
             return
         saved, frame = read_saved_strokes(path), stack.frame_in(self.viewer)
-        scribbles, shape = saved.marks.scribbles, stack.shape[len(frame) :]
+        scribbles, shape = saved.annotation.scribbles, stack.shape[len(frame) :]
         if scribbles.shape != shape:
             raise ValueError(
                 f"{path.name} has the shape {scribbles.shape}, but {stack.layer.name} has {shape}"
@@ -160,10 +160,10 @@ class Paint(Panel):
 
     @notifying
     def _save_strokes(self) -> None:
-        marks = self._painted()[1]
-        names = ("strokes.png", ".tif") if marks.scribbles.ndim == 2 else ("strokes.tif",)
+        annotation = self._painted()[1]
+        names = ("strokes.png", ".tif") if annotation.scribbles.ndim == 2 else ("strokes.tif",)
         if path := ask_where_to_save(self, *names):
-            write_strokes(path, SavedStrokes(marks, {}, self.painting.settings))
+            write_strokes(path, SavedStrokes(annotation, {}, self.painting.settings))
             self.runner.status.value = f"Saved {path.name}."
 
     def _watch(self, events: list[Any]) -> None:
@@ -173,7 +173,7 @@ class Paint(Panel):
             event.connect(self._soon.ask)
         self._watched = events
 
-    def _painted(self) -> tuple[Subject, Marks]:
+    def _painted(self) -> tuple[Subject, Annotation]:
         stack, layer = self.choice.stack(), self.painting.strokes
         if layer is None or layer not in self.viewer.layers:
             raise ValueError("there are no strokes: press New, and paint on what you want")
@@ -183,7 +183,7 @@ class Paint(Panel):
                 f"{layer.data.shape}: press New for a layer that fits"
             )
         frame = stack.frame_in(self.viewer)
-        return Subject(stack, frame, stack.spacing, stack.edition), self.painting.marks(frame)
+        return Subject(stack, frame, stack.spacing, stack.edition), self.painting.annotation(frame)
 
     @notifying
     def _follow(self) -> None:
@@ -194,30 +194,35 @@ class Paint(Panel):
             self._scenes.cache_clear()
             self.runner.cancel()
             return
-        subject, marks = self._painted()
+        subject, annotation = self._painted()
         # Undo has no event of its own, but it redraws the layer, as a change of slice does.
         image_events = (subject.stack.layer.events[name] for name in ("data", *PLACEMENT_EVENTS))
         self._watch([strokes.events.paint, strokes.events.set_data, *image_events])
         settings, background = painting.settings, painting.background
-        if self._asked == (question := (subject, marks.serial, settings, background)):
+        if self._asked == (question := (subject, annotation.serial, settings, background)):
             return
         self._asked = question
 
-        def work(job: Job) -> Iterator[tuple[Array, bool]]:
-            scenes, shape = self._scenes(subject), marks.scribbles.shape
-            scene = scenes.scene(settings, job.progress)
-            if set(marks.classes) <= {background}:
+        def work(task: ViewerTask) -> Iterator[tuple[Array, bool]]:
+            scenes, shape = self._scenes(subject), annotation.scribbles.shape
+            scene = scenes.scene(settings, task.progress)
+            if set(annotation.classes) <= {background}:
                 yield np.zeros(shape, np.uint8), True
                 return
             if scene.preview_shape != shape:
-                yield _enlarged(scenes.preview(marks, settings, job.progress).labels, shape), False
-            yield scenes.segment(marks, settings, job.progress).labels, True
+                yield (
+                    _enlarged(scenes.preview(annotation, settings, task.progress).labels, shape),
+                    False,
+                )
+            yield scenes.segment(annotation, settings, task.progress).labels, True
 
         def show(outcome: tuple[Array, bool]) -> str:
             labels, is_final = np.where(outcome[0] == background, 0, outcome[0]), outcome[1]
             if strokes is painting.strokes and strokes in self.viewer.layers:
                 painting.show(self.viewer, subject.stack, subject.frame, labels, is_final)
-            return _summary(labels, marks, background) if is_final else "The full size follows…"
+            return (
+                _summary(labels, annotation, background) if is_final else "The full size follows…"
+            )
 
         self.runner.submit("Segmenting", work, show)
 
@@ -252,18 +257,18 @@ class Paint(Panel):
 
     @notifying
     def _save_model(self) -> None:
-        (subject, marks), settings = self._painted(), self.painting.settings
+        (subject, annotation), settings = self._painted(), self.painting.settings
         background = self.painting.background
-        if not marks.scribbles.any():
+        if not annotation.scribbles.any():
             raise ValueError("there is nothing to learn from: paint some strokes first")
         if (path := ask_where_to_save(self, "model.npz")) is None:
             return
 
-        def work(job: Job) -> Iterator[Path]:
-            model = self._scenes(subject).segmenter(marks, settings, job.progress)
-            if background in marks.classes:
+        def work(task: ViewerTask) -> Iterator[Path]:
+            model = self._scenes(subject).segmenter(annotation, settings, task.progress)
+            if background in annotation.classes:
                 model.background = (background,)
-            job.pause()
+            task.pause()
             model.save(path)
             yield path
 
@@ -274,10 +279,10 @@ class Paint(Panel):
         self.learner.submit("Learning", work, show)
 
 
-def _summary(labels: Array, marks: Marks, background: int) -> str:
+def _summary(labels: Array, annotation: Annotation, background: int) -> str:
     if not labels.any():
         return "Paint on what you want."
-    box = " The box of the saved strokes applies too." if marks.box else ""
+    box = " The box of the saved strokes applies too." if annotation.box else ""
     advice = f" Paint the background with label {background}." if labels.all() else ""
     return f"{np.count_nonzero(labels) / labels.size:.1%} is labelled.{box}{advice}"
 

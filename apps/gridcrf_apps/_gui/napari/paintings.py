@@ -12,8 +12,8 @@ from gridcrf_apps._gui.napari.hand_edits import ClassEdits
 from gridcrf_apps._gui.napari.layers import slip_in
 from gridcrf_apps._gui.napari.stacks import Frame, Stack
 from gridcrf_apps._gui.napari.tables import ObjectTable
+from gridcrf_apps._gui.painter.annotation import Annotation, Array, History
 from gridcrf_apps._gui.painter.arguments import as_scribbles
-from gridcrf_apps._gui.painter.marks import Array, History, Marks
 from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.painter.stroke_files import SavedStrokes, holds_strokes, read_saved_strokes
 
@@ -53,19 +53,19 @@ class Painting:
             self.restore((), read_saved_strokes(path))
 
     def restore(self, frame: Frame, saved: SavedStrokes) -> None:
-        self._histories[frame] = History(saved.marks)
+        self._histories[frame] = History(saved.annotation)
         self.settings = saved.settings or self.settings
 
-    def marks(self, frame: Frame) -> Marks:
+    def annotation(self, frame: Frame) -> Annotation:
         """The strokes that the layer holds now, in the order in which they appeared."""
         assert self.strokes is not None
         pixels, history = np.asarray(self.strokes.data[frame]), self._histories.get(frame)
-        if history is None or history.marks.scribbles.shape != pixels.shape:
-            history = History(Marks.at_once(as_scribbles(pixels, pixels.shape)))
+        if history is None or history.annotation.scribbles.shape != pixels.shape:
+            history = History(Annotation.at_once(as_scribbles(pixels, pixels.shape)))
             self._histories[frame] = history
-        elif not np.array_equal(pixels, history.marks.scribbles):
+        elif not np.array_equal(pixels, history.annotation.scribbles):
             history.follow(as_scribbles(pixels, pixels.shape))
-        return history.marks
+        return history.annotation
 
     def show(self, viewer: Viewer, stack: Stack, frame: Frame, labels: Array, final: bool) -> None:
         """Put a frame's labels in the result, but for the pixels that were edited by hand."""

@@ -9,7 +9,7 @@ import numpy as np
 from gridcrf import io
 from gridcrf.support import PALETTE
 from gridcrf_apps._gui.napari.layers import colormap
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._gui.painter.stroke_files import holds_strokes
 
 LayerData = tuple[Any, dict[str, Any], str]  # The array, the layer's keywords, and its kind.

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 import gridcrf
 from gridcrf import io
 from gridcrf_apps._gui.napari.choosing import LayerBox
+from gridcrf_apps._gui.napari.dock import Dock, strength_slider
 from gridcrf_apps._gui.napari.layers import add_labels
-from gridcrf_apps._gui.napari.panel import Panel, strength_slider
 from gridcrf_apps._gui.napari.stacks import Frame, Stack, levels_of, to_world
-from gridcrf_apps._gui.napari.working import Job, notifying
+from gridcrf_apps._gui.napari.working import ViewerTask, notifying
 
 
-class Refine(Panel):
+class Refine(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
         self.prediction = LayerBox(self.viewer, Image, Labels, label="Prediction", nullable=True)
@@ -56,7 +56,7 @@ class Refine(Panel):
             image = io.Image(grid, "ZYX"[-stack.n_axes :], transforms[1])
             return io.place(values, transforms[0], image, labels=is_mask)
 
-        def work(job: Job) -> Iterator[NDArray[Any]]:
+        def work(task: ViewerTask) -> Iterator[NDArray[Any]]:
             results = []
             for index, frame in enumerate(np.ndindex(stack.frames)):
                 prediction = on_image(read(frame))
@@ -66,7 +66,7 @@ class Refine(Panel):
                     spacing=stack.spacing,
                     strength=strength,
                     logits=logits,
-                    progress=job.part(index, math.prod(stack.frames)),
+                    progress=task.part(index, math.prod(stack.frames)),
                 )
                 labels = np.ma.filled(found.labels, 0)
                 if transforms:  # Where the prediction does not reach, nothing is labelled.

@@ -10,9 +10,9 @@ from napari.layers import Layer
 from qtpy.QtCore import QAbstractTableModel, QItemSelectionModel, Qt
 from qtpy.QtWidgets import QTableView
 
+from gridcrf_apps._gui.napari.dock import Delayed, ask_where_to_save, row
 from gridcrf_apps._gui.napari.layers import PLACEMENT_EVENTS, keep_in_place
 from gridcrf_apps._gui.napari.objects import ObjectLayer
-from gridcrf_apps._gui.napari.panel import Delayed, ask_where_to_save, row
 from gridcrf_apps._gui.napari.stacks import Stack
 from gridcrf_apps._gui.napari.working import notifying, plain_label
 

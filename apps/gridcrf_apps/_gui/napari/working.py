@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from typing import Any
 
 from magicgui.widgets import Container, Label, ProgressBar, PushButton
@@ -17,11 +18,7 @@ _EXPLAINED = ValueError, TypeError, OSError, ImportError, MemoryError
 _TICK_MS = 100
 
 
-class Cancelled(Exception):
-    """Raised in a job's thread, to unwind it."""
-
-
-class Job:
+class ViewerTask:
     """What the work and the GUI thread know of each other."""
 
     def __init__(self, title: str, work: "Work", show: Callable[[Any], str]) -> None:
@@ -31,7 +28,7 @@ class Job:
 
     def pause(self, seconds: float = 0) -> None:
         if self.cancelled.wait(seconds):
-            raise Cancelled
+            raise CancelledError
 
     def progress(self, done: float, total: float) -> None:
         self.pause()
@@ -49,11 +46,11 @@ class Job:
             yield None, error
 
 
-Work = Callable[[Job], Iterator[Any]]
+Work = Callable[[ViewerTask], Iterator[Any]]
 
 
 class Runner(Container):
-    """Runs one job at a time. A new one cancels the last, and starts when that has stopped."""
+    """Runs one task at a time. A new one cancels the last, and starts when that has stopped."""
 
     def __init__(self, steady: bool = False) -> None:
         """A steady one keeps room for its bar, so that what lies below does not jump."""
@@ -65,8 +62,8 @@ class Runner(Container):
         policy.setRetainSizeWhenHidden(steady)
         self._row.native.setSizePolicy(policy)
         self._row.hide()
-        self._running: Job | None = None
-        self._waiting: Job | None = None
+        self._running: ViewerTask | None = None
+        self._waiting: ViewerTask | None = None
         self._ticker = QTimer(self.native, interval=_TICK_MS, timeout=self._tick)
         self.stop.clicked.connect(self.cancel)
         QCoreApplication.instance().aboutToQuit.connect(self.cancel)
@@ -78,7 +75,7 @@ class Runner(Container):
     def submit(self, title: str, work: Work, show: Callable[[Any], str]) -> None:
         """`show` gets all that `work` yields, in the GUI thread, and returns a line about it."""
         self.cancel()
-        self._waiting = Job(title, work, show)
+        self._waiting = ViewerTask(title, work, show)
         self.status.value = f"{title}…"
         if not self.busy:
             self._next()
@@ -101,14 +98,14 @@ class Runner(Container):
         self._worker = create_worker(self._running.run, _connect=signals)
 
     def _deliver(self, outcome: tuple[Any, Exception | None]) -> None:
-        job, (result, error) = self._running, outcome
-        if job is None or job.cancelled.is_set():
+        task, (result, error) = self._running, outcome
+        if task is None or task.cancelled.is_set():
             return
-        self.status.value = f"{job.title} failed."
+        self.status.value = f"{task.title} failed."
         if error:
             _notify(error)
         else:
-            self.status.value = job.show(result)
+            self.status.value = task.show(result)
 
     def _tick(self) -> None:
         share = self._running and self._running.share

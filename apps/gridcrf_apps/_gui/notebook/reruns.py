@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from IPython.core.getipython import get_ipython
 
+from gridcrf_apps._gui.painter.annotation import Annotation
 from gridcrf_apps._gui.painter.document import Document
-from gridcrf_apps._gui.painter.marks import Marks
 
 
 class _Shown(NamedTuple):
-    """A painter that was given a widget, and the marks that the cell's code had given it."""
+    """A painter that was given a widget, and the strokes that the cell's code had given it."""
 
     document: Document
-    start: Marks
+    start: Annotation
     run: str  # Identifies one execution of the cell.
 
 
@@ -23,26 +23,26 @@ _shown_by_cell: dict[str, list[_Shown]] = {}
 def take_over_strokes(document: Document) -> bool:
     """Give `document` what was painted on the same image after this cell's last run, if anything.
 
-    Undo leads back to the marks that the cell's code gives. Other marks than last time are left as
-    they are, unless that would lose unsaved work.
+    Undo leads back to the strokes that the cell's code gives. If the code gives other strokes than
+    last time, they are left as they are, unless that would lose unsaved work.
     """
     cell, run = _running_cell()
     shown = _shown_by_cell.setdefault(cell, [])
     if not cell or any(each.document is document for each in shown):
         return False
     earlier = next((e for e in shown if e.run != run and _same_image(e.document, document)), None)
-    start = document.marks
+    start = document.annotation
     shown[:] = [*(each for each in shown if each is not earlier), _Shown(document, start, run)]
-    if earlier is None or earlier.document.marks.serial == earlier.start.serial:
+    if earlier is None or earlier.document.annotation.serial == earlier.start.serial:
         return False
-    if start.equals(earlier.document.marks):
+    if start.equals(earlier.document.annotation):
         return False
     if start.equals(earlier.start):
         document.history = earlier.document.history.copy()
         shown[-1] = _Shown(document, earlier.start, run)
     elif earlier.document.unsaved:
-        document.marks = earlier.document.marks
-    return document.marks is not start
+        document.annotation = earlier.document.annotation
+    return document.annotation is not start
 
 
 def _running_cell() -> tuple[str, str]:

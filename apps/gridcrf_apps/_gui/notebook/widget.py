@@ -18,10 +18,10 @@ from IPython.display import display, update_display
 
 from gridcrf.support import ArgumentError
 from gridcrf_apps._gui.notebook.reruns import take_over_strokes
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._gui.painter.arguments import as_amount
 from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.editor import Editor
-from gridcrf_apps._gui.painter.marks import Array
 from gridcrf_apps._gui.painter.palette import hex_colour
 from gridcrf_apps._gui.painter.rendering import BACKDROP, CONTRASTS, VIEW_NAMES
 from gridcrf_apps._gui.painter.stroke_files import encode_png

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridcrf.support import ArgumentError, checked_solver, plain_array
-from gridcrf_apps._gui.painter.marks import MAX_CLASS, Array, Box, narrowed
+from gridcrf_apps._gui.painter.annotation import MAX_CLASS, Array, Box, narrowed
 from gridcrf_apps._gui.painter.settings import Scope, Settings
 
 _FARTHEST = 2**22  # OpenCV draws with 32-bit coordinates.

@@ -1,4 +1,4 @@
-"""An image with its marks, its settings and its results."""
+"""An image with its annotation, its settings and its results."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from gridcrf import Segmentation
 from gridcrf_apps._gui.painter import arguments
+from gridcrf_apps._gui.painter.annotation import Annotation, Array, Box, History, brushed
 from gridcrf_apps._gui.painter.images import as_image
-from gridcrf_apps._gui.painter.marks import Array, Box, History, Marks, brushed
 from gridcrf_apps._gui.painter.palette import Colours
 from gridcrf_apps._gui.painter.saving import Outputs
 from gridcrf_apps._gui.painter.settings import FileName, Scope, Settings, SolverChoice
@@ -69,7 +69,7 @@ class Document:
         self._observers: list[WeakMethod[Callable[[], None]]] = []
         self._settings = Settings()
         self._keep: frozenset[int] | None = None
-        self.history = History(Marks.blank(self.shape))
+        self.history = History(Annotation.blank(self.shape))
         if scribbles is not None:
             self.load(scribbles)
         if box is not None:
@@ -78,7 +78,7 @@ class Document:
             solver=solver, strength=strength, seed=seed, assist=assist, scope=scope
         )
         arguments.check_settings(self.settings)
-        self.history = History(self.marks)
+        self.history = History(self.annotation)
         self._saved = _key_of(self.snapshot())
 
     @property
@@ -97,37 +97,37 @@ class Document:
         return Scenes(self.pixels)
 
     @property
-    def marks(self) -> Marks:
-        return self.history.marks
+    def annotation(self) -> Annotation:
+        return self.history.annotation
 
-    @marks.setter
-    def marks(self, marks: Marks) -> None:
-        self.history.record(marks)
+    @annotation.setter
+    def annotation(self, annotation: Annotation) -> None:
+        self.history.record(annotation)
         self._changed()
 
     @property
     def scribbles(self) -> Array:
         """The strokes, as a read-only (H, W) array that later strokes do not alter."""
-        return self.marks.scribbles
+        return self.annotation.scribbles
 
     @property
     def order(self) -> Array:
         """The number of the stroke that painted each pixel, as `gridcrf.segment` takes it."""
-        return self.marks.order
+        return self.annotation.order
 
     @property
     def classes(self) -> tuple[int, ...]:
         """The classes that are marked. One alone means: this, and the rest."""
-        return self.marks.classes
+        return self.annotation.classes
 
     @property
     def box(self) -> Box | None:
         """(top, left, bottom, right) around the object, or None. Setting it can be undone."""
-        return self.marks.box
+        return self.annotation.box
 
     @box.setter
     def box(self, box: ArrayLike | None) -> None:
-        self.marks = Marks(self.scribbles, self.order, arguments.as_box(box, self.shape))
+        self.annotation = Annotation(self.scribbles, self.order, arguments.as_box(box, self.shape))
 
     @property
     def settings(self) -> Settings:
@@ -151,12 +151,12 @@ class Document:
 
     @property
     def unsaved(self) -> bool:
-        """Whether marks or settings differ from those last saved, loaded or given at the start."""
+        """Whether strokes or settings differ from those last saved, loaded or given at the start."""
         return _key_of(self.snapshot()) != self._saved and bool(self.classes)
 
     def snapshot(self) -> SavedStrokes:
         """What a file of strokes would hold now."""
-        return SavedStrokes(self.marks, self.colours, self.settings, self._keep)
+        return SavedStrokes(self.annotation, self.colours, self.settings, self._keep)
 
     def observe(self, method: Callable[[], None]) -> None:
         """Call a bound method after every change, for as long as its object lives."""
@@ -172,7 +172,7 @@ class Document:
 
     def clear(self) -> None:
         """Remove all strokes and the box. It can be undone."""
-        self.marks = Marks.blank(self.shape)
+        self.annotation = Annotation.blank(self.shape)
 
     def undo(self) -> bool:
         """Take back the last change to the strokes or the box. Return whether there was one."""
@@ -187,12 +187,14 @@ class Document:
         return moved
 
     def load(self, scribbles: ArrayLike | FileName) -> None:
-        """Replace all marks by an array of strokes, or by a file's strokes, box and settings."""
+        """Replace the annotation by an array of strokes, or by a file's strokes, box and settings."""
         if isinstance(scribbles, str | os.PathLike):
             saved = read_saved_strokes(Path(scribbles), self.image)
         else:
-            saved = SavedStrokes(Marks.at_once(arguments.as_scribbles(scribbles, self.shape)), {})
-        self.history.record(saved.marks)
+            saved = SavedStrokes(
+                Annotation.at_once(arguments.as_scribbles(scribbles, self.shape)), {}
+            )
+        self.history.record(saved.annotation)
         self.colours = saved.colours
         if saved.settings:
             self._settings, self._keep = saved.settings, saved.keep
@@ -205,11 +207,11 @@ class Document:
         The result also has the solver's `energy` and `seconds`. `progress` is called with
         `(done, total)`, and an exception that it raises stops the work.
         """
-        return self.scenes.preview(self.marks, self.settings, progress)
+        return self.scenes.preview(self.annotation, self.settings, progress)
 
     def segment(self, *, progress: Progress | None = None) -> Segmentation:
         """Segment at full size, as `gridcrf.segment` does with these strokes in this order."""
-        return deepcopy(self.scenes.segment(self.marks, self.settings, progress))
+        return deepcopy(self.scenes.segment(self.annotation, self.settings, progress))
 
     def save(
         self,
@@ -252,19 +254,19 @@ class Document:
             notes += write_strokes(outputs.strokes, state)
             self._saved = _key_of(state)
         if outputs.model:
-            segmenter = self.scenes.segmenter(state.marks, settings, progress)
+            segmenter = self.scenes.segmenter(state.annotation, settings, progress)
             segmenter.class_colours_ = dict(state.colours)
-            seen = self.scenes.preview(state.marks, settings, progress).labels
+            seen = self.scenes.preview(state.annotation, settings, progress).labels
             segmenter.background = usual_background(segmenter.classes_.tolist(), [seen])
             segmenter.save(outputs.model)
         if outputs.mask or outputs.cutout:
-            labels = self.scenes.segment(state.marks, settings, progress).labels
+            labels = self.scenes.segment(state.annotation, settings, progress).labels
             notes += outputs.write_labels(labels, self.image, state.colours, keep, soft)
         return notes
 
     def _stroke(self, points: ArrayLike, label: int, radius: float) -> None:
         path, radius = arguments.as_points(points), arguments.as_amount("radius", radius)
-        self.marks = self.marks.painted(brushed(self.scribbles, path, label, radius))
+        self.annotation = self.annotation.painted(brushed(self.scribbles, path, label, radius))
 
     def _changed(self) -> None:
         for observer in list(self._observers):
@@ -273,4 +275,4 @@ class Document:
 
 
 def _key_of(state: SavedStrokes) -> object:
-    return state.marks.serial, state.settings, state.keep
+    return state.annotation.serial, state.settings, state.keep

@@ -12,12 +12,12 @@ import gridcrf
 from gridcrf import Segmentation
 from gridcrf.support import ArgumentError
 from gridcrf_apps._cutouts import may_be_soft
+from gridcrf_apps._gui.painter.annotation import Annotation, Array
 from gridcrf_apps._gui.painter.document import Document
-from gridcrf_apps._gui.painter.marks import Array, Marks
 from gridcrf_apps._gui.painter.rendering import Renderer, SoftEdge, View, soft_edge
 from gridcrf_apps._gui.painter.settings import Settings
 from gridcrf_apps._gui.painter.viewport import Viewport
-from gridcrf_apps._gui.painter.worker import Job, Worker
+from gridcrf_apps._gui.painter.worker import Task, Worker
 from gridcrf_apps._terminal import describe, printable
 
 _COARSEST = 2  # Screen pixels across one of the preview's. Beyond that, the full size is solved.
@@ -61,13 +61,13 @@ class Editor:
         self.document, self.soft, self._on_update = document, soft, on_update
         self.renderer, self.worker = Renderer(document), Worker(self.update)
         self.revision = 0  # It grows whenever the frames may have changed.
-        self.result: Segmentation | None = None  # Until the next one comes, of earlier marks.
+        self.result: Segmentation | None = None  # Of earlier strokes, until the next one comes.
         self.preview: Segmentation | None = None
         self._edge: SoftEdge | None = None
         self._lock = RLock()
         self._question: object = None
-        self._solving: Job | None = None
-        self._compiling: dict[str, Job] = {}
+        self._solving: Task | None = None
+        self._compiling: dict[str, Task] = {}
         self._may_refine = False
         self._message: Status | None = None
 
@@ -91,9 +91,9 @@ class Editor:
 
     def activity(self, patience: float = 0) -> str | None:
         """What is being worked on, once that has taken `patience` seconds."""
-        for job in self.worker.jobs:
-            if not job.cancelled and time.monotonic() - job.began >= patience:
-                return job.activity
+        for task in self.worker.tasks:
+            if not task.cancelled and time.monotonic() - task.began >= patience:
+                return task.activity
         return None
 
     def status(self, view: View) -> Status:
@@ -106,7 +106,7 @@ class Editor:
         return Status(_ONE_CLASS_HINT if len(classes) == 1 and view == "overlay" else _HINTS[view])
 
     def say(self, text: str, is_error: bool = False) -> None:
-        """Show a message until the marks or the settings next change."""
+        """Show a message until the strokes or the settings next change."""
         if self._message != (message := Status(printable(text), is_error)):
             self._message = message
             self.update()
@@ -117,19 +117,19 @@ class Editor:
     def cancel(self) -> None:
         """Stop all work, as the user asks to."""
         with self._lock:
-            jobs = [job for job in self.worker.jobs if not job.cancelled]
-            for job in jobs:
-                job.cancelled = True
-            if self._solving in jobs and self.preview is None:
-                self.result = None  # It belongs to earlier marks.
-        if jobs:
+            tasks = [task for task in self.worker.tasks if not task.cancelled]
+            for task in tasks:
+                task.cancelled = True
+            if self._solving in tasks and self.preview is None:
+                self.result = None  # It belongs to earlier strokes.
+        if tasks:
             self.say("Cancelled. Your strokes are kept, and the next change solves again.")
 
     def close(self) -> None:
-        """Stop solving and compiling. Other jobs, such as saving, go on."""
+        """Stop solving and compiling. Other tasks, such as saving, go on."""
         with self._lock:
-            for job in filter(None, (self._solving, *self._compiling.values())):
-                job.cancelled = True
+            for task in filter(None, (self._solving, *self._compiling.values())):
+                task.cancelled = True
 
     def update(self) -> None:
         """Have the frames drawn again, as after a change to the `renderer`."""
@@ -139,26 +139,26 @@ class Editor:
 
     def _follow(self) -> None:
         with self._lock:
-            marks, settings = self.document.marks, self.document.settings
-            if self._question != (marks.serial, settings):
-                self._question, self._message = (marks.serial, settings), None
+            annotation, settings = self.document.annotation, self.document.settings
+            if self._question != (annotation.serial, settings):
+                self._question, self._message = (annotation.serial, settings), None
                 self.preview = None
-                if not marks.classes:
+                if not annotation.classes:
                     self.result = None
                 self._compile("learn" if settings.scope == "everywhere" else "segment")
-                self._start("Solving…", partial(self._solve_preview, marks, settings))
+                self._start("Solving…", partial(self._solve_preview, annotation, settings))
         self.update()
 
     def _compile(self, kernels: str) -> None:
         """In child processes, since Numba's compiler stops all threads of its own for seconds.
 
-        It is a job of its own, so that strokes do not start it again.
+        It is a task of its own, so that strokes do not start it again.
         """
 
-        def work(job: Job) -> None:
+        def work(task: Task) -> None:
             activity = "Compiling for this machine, once only… You can paint on."
             with suppress(OSError):  # Without a cache, the solver compiles for itself.
-                gridcrf.warmup(kernels, progress=lambda *_: self._announce(job, activity))
+                gridcrf.warmup(kernels, progress=lambda *_: self._announce(task, activity))
 
         if kernels not in self._compiling or self._compiling[kernels].cancelled:
             self._compiling[kernels] = self.worker.submit("Solving…", work)
@@ -167,22 +167,22 @@ class Editor:
         document = self.document
         enlargement = max(document.shape) / max(result.labels.shape)
         if enlargement > 1 and enlargement * viewport.zoom > _COARSEST:
-            work = partial(self._solve_full_size, document.marks, document.settings)
+            work = partial(self._solve_full_size, document.annotation, document.settings)
             self._start("Solving at full size…", work)
         elif view == "cutout" and self.soft and not self._edge and may_be_soft(document.image):
             self._start("Softening the edge…", partial(self._soften, result))
 
-    def _start(self, activity: str, work: Callable[[Job], None]) -> None:
-        """Replace the solving job. The `work` ends by calling `_finish`, unless it fails."""
+    def _start(self, activity: str, work: Callable[[Task], None]) -> None:
+        """Replace the solving task. The `work` ends by calling `_finish`, unless it fails."""
 
-        def run(job: Job) -> None:
+        def run(task: Task) -> None:
             try:
-                work(job)
+                work(task)
             except CancelledError:
                 pass
             except Exception as error:
                 with self._lock:
-                    if not job.cancelled:
+                    if not task.cancelled:
                         self._message = Status(printable(explain(error)), is_error=True)
                         self.result = self.preview
 
@@ -191,30 +191,30 @@ class Editor:
         self._may_refine = False
         self._solving = self.worker.submit(activity, run)
 
-    def _finish(self, job: Job, result: Segmentation, edge: SoftEdge | None = None) -> None:
+    def _finish(self, task: Task, result: Segmentation, edge: SoftEdge | None = None) -> None:
         with self._lock:
-            job.progress()
+            task.progress()
             self.preview = self.preview or result
             self.result, self._edge, self._may_refine = result, edge, True
 
-    def _solve_preview(self, marks: Marks, settings: Settings, job: Job) -> None:
+    def _solve_preview(self, annotation: Annotation, settings: Settings, task: Task) -> None:
         if settings.assist:
-            self._announce(job, f"Running {settings.assist}, which its first use downloads…")
-        self.document.scenes.scene(settings, job.progress)  # Ready for the first stroke.
-        self._announce(job, "Solving…")
-        if marks.classes:
-            self._finish(job, self.document.scenes.preview(marks, settings, job.progress))
+            self._announce(task, f"Running {settings.assist}, which its first use downloads…")
+        self.document.scenes.scene(settings, task.progress)  # Ready for the first stroke.
+        self._announce(task, "Solving…")
+        if annotation.classes:
+            self._finish(task, self.document.scenes.preview(annotation, settings, task.progress))
 
-    def _solve_full_size(self, marks: Marks, settings: Settings, job: Job) -> None:
-        self._finish(job, self.document.scenes.segment(marks, settings, job.progress))
+    def _solve_full_size(self, annotation: Annotation, settings: Settings, task: Task) -> None:
+        self._finish(task, self.document.scenes.segment(annotation, settings, task.progress))
 
-    def _soften(self, result: Segmentation, job: Job) -> None:
-        self._finish(job, result, soft_edge(self.document, result))
+    def _soften(self, result: Segmentation, task: Task) -> None:
+        self._finish(task, result, soft_edge(self.document, result))
 
-    def _announce(self, job: Job, activity: str) -> None:
-        job.progress()
-        if job.activity != (activity := printable(activity)):
-            job.activity = activity
+    def _announce(self, task: Task, activity: str) -> None:
+        task.progress()
+        if task.activity != (activity := printable(activity)):
+            task.activity = activity
             self.update()
 
 

@@ -9,7 +9,7 @@ import PIL.Image
 
 from gridcrf import io
 from gridcrf.support import ArgumentError, full_scale, plain_array
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 
 _PLAIN_MODES = "1", "L", "I", "I;16", "I;16B", "I;16L", "F", "RGB"  # Of Pillow's.
 

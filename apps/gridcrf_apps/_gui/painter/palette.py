@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from gridcrf.support import class_colours
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 
 Colours = Mapping[int, tuple[int, int, int]]  # Of the classes whose file of strokes gave them one.
 

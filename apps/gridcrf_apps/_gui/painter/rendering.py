@@ -14,8 +14,8 @@ import numpy as np
 import gridcrf
 from gridcrf import Segmentation
 from gridcrf.support import ArgumentError, contrast_limits, for_screen, full_scale
+from gridcrf_apps._gui.painter.annotation import Array, Box
 from gridcrf_apps._gui.painter.document import Document
-from gridcrf_apps._gui.painter.marks import Array, Box
 from gridcrf_apps._gui.painter.palette import colour_table
 from gridcrf_apps._gui.painter.viewport import Shape, Viewport
 
@@ -87,7 +87,7 @@ class Renderer:
         if view not in get_args(View):
             raise ArgumentError("view", f"must be one of {', '.join(get_args(View))}, got {view!r}")
         part, on_screen = viewport.on_image()
-        frame, marks = self._photo(part), self._document.marks
+        frame, annotation = self._photo(part), self._document.annotation
         if result and view == "cutout":
             frame = self._cut_out(frame, part, result, edge)
         else:
@@ -96,10 +96,10 @@ class Renderer:
                 frame = _overlay(frame, labels, self._table(labels), self.opacity)
             elif result and view == "uncertainty":
                 frame = _heat_map(frame, _sample_uncertainty(result, part))
-            strokes = _sample_strokes(marks.scribbles, part)
+            strokes = _sample_strokes(annotation.scribbles, part)
             _draw_strokes(frame, strokes, self._table(strokes))
-            if marks.box:
-                _draw_box(frame, part, marks.box)
+            if annotation.box:
+                _draw_box(frame, part, annotation.box)
         screen = np.full((*viewport.shape, 3), BACKDROP, np.uint8)
         screen[on_screen] = cv2.cvtColor(frame, cv2.COLOR_RGBA2RGB)
         return screen

@@ -9,7 +9,7 @@ import numpy as np
 from gridcrf import io
 from gridcrf.support import ArgumentError
 from gridcrf_apps._cutouts import write_cutout
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 from gridcrf_apps._gui.painter.palette import Colours
 from gridcrf_apps._gui.painter.settings import FileName
 from gridcrf_apps._gui.painter.stroke_files import STROKE_SUFFIXES

@@ -1,4 +1,4 @@
-"""All that decides a mask, besides the image and the marks."""
+"""All that decides a mask, besides the image and the annotation."""
 
 import os
 from typing import Any, Literal, NamedTuple

@@ -1,11 +1,11 @@
-"""From marks and settings to a segmentation. Every front end takes this one path."""
+"""From an annotation and settings to a segmentation. Every front end takes this one path."""
 
 from collections.abc import Callable, Sequence
 from threading import RLock
 from typing import Any
 
 from gridcrf import Scene, Segmentation, Segmenter
-from gridcrf_apps._gui.painter.marks import Array, Marks
+from gridcrf_apps._gui.painter.annotation import Annotation, Array
 from gridcrf_apps._gui.painter.settings import FileName, Scope, Settings
 
 Progress = Callable[[int, int], None]
@@ -36,49 +36,49 @@ class Scenes:
             return self._scenes[mode]
 
     def preview(
-        self, marks: Marks, settings: Settings, progress: Progress | None = None
+        self, annotation: Annotation, settings: Settings, progress: Progress | None = None
     ) -> Segmentation:
         """The result at the scene's `preview_shape`."""
-        return self._solve(Scene.preview, marks, settings, progress)
+        return self._solve(Scene.preview, annotation, settings, progress)
 
     def segment(
-        self, marks: Marks, settings: Settings, progress: Progress | None = None
+        self, annotation: Annotation, settings: Settings, progress: Progress | None = None
     ) -> Segmentation:
         """The result at full size."""
-        return self._solve(Scene.segment, marks, settings, progress)
+        return self._solve(Scene.segment, annotation, settings, progress)
 
     def segmenter(
-        self, marks: Marks, settings: Settings, progress: Progress | None = None
+        self, annotation: Annotation, settings: Settings, progress: Progress | None = None
     ) -> Segmenter:
         """A model that finds what looks like the strokes, in other images too."""
-        if not marks.scribbles.any():
+        if not annotation.scribbles.any():
             raise ValueError("there is nothing to learn from: paint some strokes first")
         solver, strength, seed = settings.solver, settings.strength, settings.seed
         return self.scene(settings, progress).segmenter(
-            marks.scribbles, solver, strength=strength, seed=seed, progress=progress
+            annotation.scribbles, solver, strength=strength, seed=seed, progress=progress
         )
 
     def _solve(
         self,
         method: Callable[..., Any],
-        marks: Marks,
+        annotation: Annotation,
         settings: Settings,
         progress: Progress | None,
     ) -> Segmentation:
-        if not marks.classes:
+        if not annotation.classes:
             raise ValueError("nothing is painted yet: paint a stroke on the object first")
-        if marks.box and settings.scope == "everywhere":
+        if annotation.box and settings.scope == "everywhere":
             raise ValueError("Everywhere takes no box: remove the box, or choose another mode")
         with self._lock:
-            if self._question != (marks.serial, settings):
-                self._question, self._answers = (marks.serial, settings), {}
+            if self._question != (annotation.serial, settings):
+                self._question, self._answers = (annotation.serial, settings), {}
             if method not in self._answers:
                 self._answers[method] = method(
                     self.scene(settings, progress),
-                    marks.scribbles,
+                    annotation.scribbles,
                     settings.solver,
-                    box=marks.box,
-                    order=marks.order,
+                    box=annotation.box,
+                    order=annotation.order,
                     strength=settings.strength,
                     seed=settings.seed,
                     progress=progress,

@@ -19,7 +19,7 @@ from PIL.PngImagePlugin import PngImageFile, PngInfo
 from gridcrf import io
 from gridcrf.support import atomic_write
 from gridcrf_apps._gui.painter import arguments
-from gridcrf_apps._gui.painter.marks import Array, Marks, narrowed
+from gridcrf_apps._gui.painter.annotation import Annotation, Array, narrowed
 from gridcrf_apps._gui.painter.palette import Colours, colour_table
 from gridcrf_apps._gui.painter.settings import DEFAULT_NETWORK, Settings
 
@@ -32,7 +32,7 @@ _EXIF_BOX = re.compile(r"gridcrf box (\d+),(\d+),(\d+),(\d+)")
 class SavedStrokes(NamedTuple):
     """What a file of strokes holds. One from another program has no `settings`."""
 
-    marks: Marks
+    annotation: Annotation
     colours: Colours
     settings: Settings | None = None
     keep: frozenset[int] | None = None
@@ -53,9 +53,9 @@ def write_strokes(path: Path, saved: SavedStrokes) -> list[str]:
 
 def encode_png(saved: SavedStrokes) -> bytes:
     """A palette image, or 16-bit greys if a class is above 255."""
-    if saved.marks.scribbles.ndim != 2:
+    if saved.annotation.scribbles.ndim != 2:
         raise ValueError("a PNG cannot hold the strokes of a volume: write a .tif")
-    image = Image.fromarray(narrowed(saved.marks.scribbles))
+    image = Image.fromarray(narrowed(saved.annotation.scribbles))
     if image.mode == "L":
         image.putpalette(colour_table(saved.colours, 255)[:, :3].tobytes())
     text, stream = PngInfo(), BytesIO()
@@ -72,7 +72,7 @@ def read_saved_strokes(path: Path, image: io.Image | None = None) -> SavedStroke
     if not text.startswith(f'{{"{_KEY}":'):
         sides = _EXIF_BOX.search(text)
         box = arguments.as_box(sides and list(map(int, sides.groups())), scribbles.shape)
-        return SavedStrokes(Marks.at_once(scribbles, box), colours)
+        return SavedStrokes(Annotation.at_once(scribbles, box), colours)
     try:
         return _restored(json.loads(text), scribbles, colours)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
@@ -89,7 +89,7 @@ def holds_strokes(path: Path) -> bool:
 def _encode_tiff(saved: SavedStrokes) -> bytes:
     stream = BytesIO()
     options: dict[str, Any] = {"photometric": "minisblack", "compression": "zlib", "metadata": None}
-    tifffile.imwrite(stream, saved.marks.scribbles, description=_to_json(saved), **options)
+    tifffile.imwrite(stream, saved.annotation.scribbles, description=_to_json(saved), **options)
     return stream.getvalue()
 
 
@@ -110,11 +110,11 @@ def _metadata(path: Path) -> str:
 def _to_json(saved: SavedStrokes) -> str:
     contents = {
         _KEY: _FORMAT,
-        "shape": saved.marks.scribbles.shape,
-        "box": saved.marks.box,
+        "shape": saved.annotation.scribbles.shape,
+        "box": saved.annotation.box,
         "settings": _storable(saved.settings or Settings())._asdict(),
         "keep": None if saved.keep is None else sorted(saved.keep),
-        "order": _to_runs(saved.marks.order),
+        "order": _to_runs(saved.annotation.order),
     }
     return json.dumps(contents, separators=(",", ":"), default=np.generic.item)
 
@@ -134,10 +134,12 @@ def _restored(contents: Mapping[str, Any], scribbles: Array, colours: Colours) -
     arguments.check_settings(settings)
     if tuple(contents["shape"]) == scribbles.shape:
         order = _from_runs(contents["order"], scribbles.shape) * (scribbles > 0)
-        marks = Marks(scribbles, order, arguments.as_box(contents["box"], scribbles.shape))
+        annotation = Annotation(
+            scribbles, order, arguments.as_box(contents["box"], scribbles.shape)
+        )
     else:  # Another program has resized the image.
-        marks = Marks.at_once(scribbles)
-    return SavedStrokes(marks, colours, settings, arguments.as_keep(contents["keep"]))
+        annotation = Annotation.at_once(scribbles)
+    return SavedStrokes(annotation, colours, settings, arguments.as_keep(contents["keep"]))
 
 
 def _to_runs(array: Array) -> list[int]:

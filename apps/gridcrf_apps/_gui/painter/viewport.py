@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gridcrf_apps._gui.painter.marks import Array
+from gridcrf_apps._gui.painter.annotation import Array
 
 Shape = tuple[int, int]
 Point = tuple[float, float]  # row, column

@@ -1,1 +1,1 @@
-"""The window of ``gridcrf segment``, in Tk. `files`, `album` and `filing` need no toolkit."""
+"""The window of ``gridcrf segment``, in Tk. Saving and going through a folder need no toolkit."""

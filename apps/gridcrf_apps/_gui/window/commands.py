@@ -8,7 +8,7 @@ from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.rendering import CONTRASTS, VIEW_NAMES, View
 from gridcrf_apps._gui.painter.settings import DEFAULT_NETWORK, FileName, Mode
 from gridcrf_apps._gui.window.canvas import ZOOM_STEP, PictureCanvas, Tool
-from gridcrf_apps._gui.window.filing import Filing
+from gridcrf_apps._gui.window.workspace import Workspace
 from gridcrf_apps._solvers import SOLVER_NAMES
 
 N_CLASS_KEYS = 9
@@ -32,7 +32,7 @@ class Command(NamedTuple):
     is_chosen: Callable[[], bool] | None = None
 
 
-class Quantity(NamedTuple):
+class Slider(NamedTuple):
     """A number with a slider, and two keys that step it down and up."""
 
     name: str
@@ -59,8 +59,8 @@ class Quantity(NamedTuple):
 class Commands:
     """The commands in groups. They act on whichever photo is open when they run."""
 
-    def __init__(self, filing: Filing, canvas: PictureCanvas, open_photo: Callable[[], None]):
-        self._filing, self._canvas = filing, canvas
+    def __init__(self, workspace: Workspace, canvas: PictureCanvas, open_photo: Callable[[], None]):
+        self._workspace, self._canvas = workspace, canvas
         self._network: FileName = DEFAULT_NETWORK  # The last one that was used.
         self.slots: list[int] = []
         self.assign_slots()
@@ -81,17 +81,20 @@ class Commands:
         ]
         self.files = [
             Command("Open…", ("L", "Ctrl+O"), open_photo),
-            Command("Save", ("S", "Ctrl+S"), filing.save, lambda: self.document.classes),
-            Command("Quit", ("Q", "Ctrl+Q", "Ctrl+W"), filing.quit),
+            Command("Save", ("S", "Ctrl+S"), workspace.save, lambda: self.document.classes),
+            Command("Quit", ("Q", "Ctrl+Q", "Ctrl+W"), workspace.quit),
         ]
         self.cancel = Command(
-            "Cancel", ("Esc",), lambda: filing.editor.cancel(), lambda: filing.editor.activity()
+            "Cancel",
+            ("Esc",),
+            lambda: workspace.editor.cancel(),
+            lambda: workspace.editor.activity(),
         )
-        self.brush_size, self.strength, self.opacity, self.contrast = self._quantities()
+        self.brush_size, self.strength, self.opacity, self.contrast = self._sliders()
 
     @property
     def document(self) -> Document:
-        return self._filing.page.document
+        return self._workspace.current.document
 
     def assign_slots(self) -> None:
         """Give the keys 1 to 9 their classes. Loaded classes above 9 take the first keys."""
@@ -198,31 +201,31 @@ class Commands:
         ]
 
     def _turn(self, name: str, keys: tuple[str, ...], step: int) -> Command:
-        filing = self._filing
-        return Command(name, keys, partial(filing.turn, step), partial(filing.can_turn, step))
+        workspace = self._workspace
+        return Command(name, keys, partial(workspace.turn, step), partial(workspace.can_turn, step))
 
     def _reload(self) -> None:
-        self._filing.reopen()
+        self._workspace.reopen()
         self.assign_slots()
 
-    def _quantities(self) -> list[Quantity]:
+    def _sliders(self) -> list[Slider]:
         def attribute(owner: Callable[[], object], name: str) -> tuple[Any, Any]:
             def change(value: float) -> None:
                 setattr(owner(), name, value)
-                self._filing.editor.update()
+                self._workspace.editor.update()
                 self._canvas.show_ring()
 
             return lambda: getattr(owner(), name), change
 
         size = attribute(lambda: self._canvas, "brush_size")
         strength = attribute(lambda: self.document, "strength")
-        opacity = attribute(lambda: self._filing.editor.renderer, "opacity")
-        contrast = attribute(lambda: self._filing.editor.renderer, "contrast")
+        opacity = attribute(lambda: self._workspace.editor.renderer, "opacity")
+        contrast = attribute(lambda: self._workspace.editor.renderer, "contrast")
         return [
-            Quantity("Brush size", "{:g} px", (("[",), ("]",)), _BRUSH_SIZES, *size),
-            Quantity("Smoothness", "{:g}", (("<", ","), (">", ".")), _STRENGTHS, *strength),
-            Quantity("Opacity", "{:.0%}", (("(",), (")",)), _OPACITIES, *opacity),
-            Quantity("Contrast", "{:g}", (("{",), ("}",)), CONTRASTS, *contrast),
+            Slider("Brush size", "{:g} px", (("[",), ("]",)), _BRUSH_SIZES, *size),
+            Slider("Smoothness", "{:g}", (("<", ","), (">", ".")), _STRENGTHS, *strength),
+            Slider("Opacity", "{:.0%}", (("(",), (")",)), _OPACITIES, *opacity),
+            Slider("Contrast", "{:g}", (("{",), ("}",)), CONTRASTS, *contrast),
         ]
 
 

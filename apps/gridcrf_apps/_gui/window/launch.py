@@ -13,8 +13,8 @@ from gridcrf import io
 from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.saving import suffixes_of
 from gridcrf_apps._gui.painter.settings import Settings
-from gridcrf_apps._gui.window.album import Album, Page
 from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.photo_folder import OpenPhoto, PhotoFolder
 from gridcrf_apps._outputs import check_distinct, check_folder, check_output
 from gridcrf_apps._terminal import describe, note
 
@@ -48,34 +48,34 @@ def open_window(
     the window, it is raised once the strokes are safe.
     """
     if io.is_folder(image):
-        page = folder_page(image, output)
+        current = open_folder(image, output)
     else:
-        page = photo_page(image, scribbles, box, output, cutout, model)
+        current = open_photo(image, scribbles, box, output, cutout, model)
     root = _connect()
     from gridcrf_apps._gui.window.window import Window
 
-    window = Window(root, page, overwrite, soft)
-    page.document.settings = page.document.settings.overridden(**settings or {})
+    window = Window(root, current, overwrite, soft)
+    current.document.settings = current.document.settings.overridden(**settings or {})
     if keep:
-        page.document.keep = keep
+        current.document.keep = keep
     try:
         with responsive(lambda: window.stop(KeyboardInterrupt())):
             window.run()
     finally:
         window.canvas.finish()
-        window.filing.finish()
+        window.workspace.finish()
     if window.failure:
         raise window.failure
 
 
-def photo_page(
+def open_photo(
     image: Path,
     scribbles: Path | None = None,
     box: Sequence[int] | None = None,
     mask: Path | None = None,
     cutout: Path | None = None,
     model: Path | None = None,
-) -> Page:
+) -> OpenPhoto:
     """Files may exist already: the window asks before it replaces one."""
     mask = mask or Path(f"{io.split_name(image)[0]}_mask.png")
     for name, path in ("mask", mask), ("cutout", cutout), ("model", model):
@@ -86,26 +86,26 @@ def photo_page(
     files = Files(mask, cutout or usual.cutout, usual.strokes, model or usual.model)
     check_distinct(files, [image])
     check_distinct(files[:2], [scribbles])
-    return Page(image, document, files, Album((image,), mask.parent))
+    return OpenPhoto(image, document, files, PhotoFolder((image,), mask.parent))
 
 
-def folder_page(folder: Path, output: Path | None = None) -> Page:
+def open_folder(folder: Path, output: Path | None = None) -> OpenPhoto:
     """The first photo that can be read."""
     is_image_name = output and io.split_name(output)[1] in io.suffixes("image")
     if output and not output.is_dir() and (output.exists() or is_image_name):
         raise click.UsageError(f"for a folder of photos, -o is a folder, but {output} names a file")
-    album = Album.of(folder, output or folder)
-    album.results.mkdir(parents=True, exist_ok=True)
+    photo_folder = PhotoFolder.of(folder, output or folder)
+    photo_folder.results.mkdir(parents=True, exist_ok=True)
     try:
-        check_folder(album.results)
+        check_folder(photo_folder.results)
     except OSError as error:
         raise OSError(f"{describe(error)}; name another for the results with -o") from error
-    for photo in album.photos[:-1]:
+    for photo in photo_folder.photos[:-1]:
         try:
-            return album.open(photo, Settings())
+            return photo_folder.open(photo, Settings())
         except (OSError, ValueError) as error:
             note(f"Skipped: {describe(error)}")
-    return album.open(album.photos[-1], Settings())
+    return photo_folder.open(photo_folder.photos[-1], Settings())
 
 
 def _connect() -> "tkinter.Tk":

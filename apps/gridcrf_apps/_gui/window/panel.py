@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image, ImageTk
 
 from gridcrf_apps._gui.painter.palette import hex_colour
-from gridcrf_apps._gui.window.commands import Command, Commands, Quantity
+from gridcrf_apps._gui.window.commands import Command, Commands, Slider
 
 _GAP = 2
 
@@ -133,25 +133,25 @@ class Panel(ttk.Frame):
             self._swatches[colour] = ImageTk.PhotoImage(swatch, master=self)
         button.configure({"text": label, "image": self._swatches[colour], "compound": "top"})
 
-    def _slider(self, parent: tk.Misc, quantity: Quantity) -> None:
+    def _slider(self, parent: tk.Misc, slider: Slider) -> None:
         row, position = ttk.Frame(parent), tk.DoubleVar(self)
         row.pack(fill="x", padx=_GAP, pady=2 * _GAP)
         label = ttk.Label(row, width=15)
         label.pack(side="left")
 
         def slide(_text: str) -> None:
-            value = quantity.steps[round(position.get())]
-            if value != quantity.get():
-                quantity.set(value)
+            value = slider.steps[round(position.get())]
+            if value != slider.get():
+                slider.set(value)
 
         def show(value: float) -> None:
-            label.configure(text=f"{quantity.name} {quantity.form.format(value)}")
-            position.set(quantity.nearest())
+            label.configure(text=f"{slider.name} {slider.form.format(value)}")
+            position.set(slider.nearest())
 
-        last = len(quantity.steps) - 1
+        last = len(slider.steps) - 1
         scale = ttk.Scale(row, to=last, variable=position, command=slide, takefocus=False)
         scale.pack(side="left", fill="x", expand=True)
-        self.link(quantity.get, show)
+        self.link(slider.get, show)
 
 
 def _state_of(command: Command) -> str:

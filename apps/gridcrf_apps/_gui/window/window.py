@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from gridcrf import io
 from gridcrf_apps._gui.painter.editor import Status
-from gridcrf_apps._gui.window.album import Page
 from gridcrf_apps._gui.window.canvas import PictureCanvas
 from gridcrf_apps._gui.window.commands import Commands
-from gridcrf_apps._gui.window.filing import Filing
 from gridcrf_apps._gui.window.panel import Panel
+from gridcrf_apps._gui.window.photo_folder import OpenPhoto
+from gridcrf_apps._gui.window.workspace import Workspace
 
 Answer = TypeVar("Answer")
 
@@ -32,20 +32,22 @@ class Window:
         An exception that ends the window: set it, and the next tick closes it.
     """
 
-    def __init__(self, root: tk.Tk, page: Page, overwrite: bool = False, soft: bool = True) -> None:
+    def __init__(
+        self, root: tk.Tk, current: OpenPhoto, overwrite: bool = False, soft: bool = True
+    ) -> None:
         self.root = root
         self.failure: BaseException | None = None
         self._in_dialog = False
         self._is_mac = root.tk.call("tk", "windowingsystem") == "aqua"
         _choose_theme(root)
-        self.filing = Filing(page, self._ask, overwrite, soft)
-        self.canvas = PictureCanvas(root, self.filing.editor)
-        self.commands = Commands(self.filing, self.canvas, self._open_photo)
+        self.workspace = Workspace(current, self._ask, overwrite, soft)
+        self.canvas = PictureCanvas(root, self.workspace.editor)
+        self.commands = Commands(self.workspace, self.canvas, self._open_photo)
         self.panel = Panel(root, self.commands)
         self._status_bar().pack(side="bottom", fill="x")
         self.panel.pack(side="left", fill="y")
         self.canvas.pack(fill="both", expand=True)
-        self.panel.link(lambda: f"{self.filing.title} - gridcrf", root.title)
+        self.panel.link(lambda: f"{self.workspace.title} - gridcrf", root.title)
         self.panel.refresh()  # Before the window is laid out, or its width would jump.
 
         groups = (group for menu in self.commands.menus().values() for group in menu)
@@ -60,7 +62,7 @@ class Window:
         """Return once the window is closed."""
 
         def repeat() -> None:
-            if self.filing.closing or self.failure:
+            if self.workspace.closing or self.failure:
                 # On X11 a file dialog waits for this variable, and would outlive the window.
                 self.root.tk.eval("namespace eval ::tk {set Priv(selectFilePath) {}}")
                 self.root.destroy()
@@ -75,32 +77,32 @@ class Window:
         self.failure = self.failure or failure
 
     def tick(self) -> None:
-        # A save that ends may turn the page, which must wait for a stroke or an answer.
+        # A save that ends may go on to the next photo, which must wait for a stroke or an answer.
         if not (self.canvas.dragging or self._in_dialog):
-            self.filing.poll()
-        if self.canvas.editor is not self.filing.editor:
-            self.filing.editor.renderer.opacity = self.canvas.editor.renderer.opacity
-            self.canvas.open(self.filing.editor)
+            self.workspace.poll()
+        if self.canvas.editor is not self.workspace.editor:
+            self.workspace.editor.renderer.opacity = self.canvas.editor.renderer.opacity
+            self.canvas.open(self.workspace.editor)
             self.commands.assign_slots()
         self.canvas.refresh()
         self.panel.refresh()
 
     def status(self) -> Status:
-        editor = self.filing.editor
+        editor = self.workspace.editor
         activity = editor.activity(_PATIENCE_SECONDS)
         return Status(activity) if activity else editor.status(self.canvas.view)
 
     def measures(self) -> str:
-        document, preview = self.filing.page.document, self.filing.editor.preview
+        document, preview = self.workspace.current.document, self.workspace.editor.preview
         height, width = document.shape
-        parts = [self.filing.title, f"{width}\N{MULTIPLICATION SIGN}{height}"]
+        parts = [self.workspace.title, f"{width}\N{MULTIPLICATION SIGN}{height}"]
         parts.append(f"zoom {self.canvas.viewport.zoom:.0%}")
         if document.solver:
             parts.append(f"solver {document.solver}")
         if document.solver and preview:
             solved: Any = preview
             parts += [f"{1000 * solved.seconds:,.0f} ms", f"energy {solved.energy:,.1f}"]
-        return "  \N{MIDDLE DOT}  ".join([*parts, "not saved"] if self.filing.unsaved else parts)
+        return "  \N{MIDDLE DOT}  ".join([*parts, "not saved"] if self.workspace.unsaved else parts)
 
     def _status_bar(self) -> ttk.Frame:
         bar = ttk.Frame(self.root, padding=(8, 4))
@@ -119,7 +121,7 @@ class Window:
 
     def _close(self) -> None:
         if not self._in_dialog:
-            self.filing.quit()
+            self.workspace.quit()
 
     def _typed(self, event: "tk.Event[tk.Misc]") -> None:
         if self._in_dialog or isinstance(event.widget, tk.Menu):
@@ -149,11 +151,11 @@ class Window:
         name = self._dialog(
             filedialog.askopenfilename,
             title="Open a photo",
-            initialdir=self.filing.page.photo.parent,
+            initialdir=self.workspace.current.photo.parent,
             filetypes=[("Pictures", patterns), ("All files", "*")],
         )
         if name:
-            self.filing.open(Path(name))
+            self.workspace.open(Path(name))
 
     def _dialog(self, show: Callable[..., Answer], **options: Any) -> Answer | None:
         self._in_dialog = True

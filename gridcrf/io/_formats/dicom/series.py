@@ -16,7 +16,7 @@ from gridcrf.io._formats.dicom import frames as dicom
 from gridcrf.io._formats.dicom.frames import Frame
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
-from gridcrf.io._stored import Deferred, Stored
+from gridcrf.io._stored import Deferred, StoredImage
 from gridcrf.io._transform import Transform, from_sizes
 
 _TO_RAS = np.diag([-1.0, -1, 1, 1])  # DICOM counts towards the left and the back.
@@ -38,12 +38,12 @@ def has_series(files: list[Path]) -> bool:
     return False
 
 
-def open_file(path: Path, series: str | None) -> list[Stored]:
+def open_file(path: Path, series: str | None) -> list[StoredImage]:
     with warnings.catch_warnings(action="ignore"):  # Scanners break small rules of the standard.
         return [_open(path, series)]
 
 
-def _open(path: Path, series: str | None) -> Stored:
+def _open(path: Path, series: str | None) -> StoredImage:
     if not path.is_dir() and (reason := dicom.why_no_image(path)):
         raise UnreadableError(reason)
     files = _series_files(path, series) if path.is_dir() else [path]
@@ -74,7 +74,7 @@ def _open(path: Path, series: str | None) -> Stored:
     )
     milliseconds = header.get("FrameTime") or header.get("TemporalResolution") or 0
     metadata = Metadata(time_step=float(milliseconds) / 1000 or None, unread=("DICOM tags",))
-    return Stored(
+    return StoredImage(
         array, storage, metadata, transform, nodata, remarks=remarks, depth_problem=problem
     )
 

@@ -19,14 +19,14 @@ from gridcrf.io._formats.tiff.integrity import check_complete
 from gridcrf.io._formats.tiff.layout import COLOUR_CHANNELS, JPEG, OWN_TAG
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Storage
-from gridcrf.io._stored import Stored
+from gridcrf.io._stored import StoredImage
 
 _CODINGS: dict[int, Any] = {PHOTOMETRIC.SEPARATED: "cmyk", PHOTOMETRIC.MINISWHITE: "inverted"}
 _WITHOUT_AXES = ("generic", "uniform", "svs", "ndpi")  # Kinds of tifffile's series.
 _MAX_SIDEWAYS_CHANNELS = 32
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     """Every page except thumbnails and the lower levels of a pyramid, as few arrays as can be."""
     source = TiffSource.of(path)
     with source.open() as tiff:
@@ -65,12 +65,14 @@ def _full_pages(tiff: tifffile.TiffFile, pages: list[TiffPage]) -> list[TiffPage
     return pages
 
 
-def _internal_mask(source: TiffSource, pages: list[TiffPage], image: TiffPage) -> Stored | None:
+def _internal_mask(
+    source: TiffSource, pages: list[TiffPage], image: TiffPage
+) -> StoredImage | None:
     """GDAL's way to mark pixels without data, where no value is free to stand for them."""
     for page in pages:
         if page.is_mask and page.shape == (image.imagelength, image.imagewidth):
             array = TiffArray(source, (page.index,), page.shape, 2, np.dtype(page.dtype))
-            return Stored(array, Storage(axes="YX"), pieces=_pieces(page))
+            return StoredImage(array, Storage(axes="YX"), pieces=_pieces(page))
     return None
 
 
@@ -110,7 +112,7 @@ def _kind(page: TiffPage) -> tuple[Any, ...]:
     return page.shape, page.axes, page.dtype, page.photometric, page.resolution, colours, *others
 
 
-def _run(source: TiffSource, pages: list[TiffPage]) -> Stored:
+def _run(source: TiffSource, pages: list[TiffPage]) -> StoredImage:
     """Pages that are alike, and whose axes nothing names."""
     tiff = pages[0].parent
     # What a description says of axes, or of other files, is not true of bare pages.
@@ -120,7 +122,7 @@ def _run(source: TiffSource, pages: list[TiffPage]) -> Stored:
     return _stored(source, tuple(page.index for page in pages), pages[0], leading, None, said)
 
 
-def _named(source: TiffSource, tiff: tifffile.TiffFile, number: int) -> Stored:
+def _named(source: TiffSource, tiff: tifffile.TiffFile, number: int) -> StoredImage:
     series = tiff.series[number]
     page = series.keyframe
     sizes = [each for each in zip(series.axes, series.shape, strict=True) if each[1] > 1]
@@ -158,7 +160,7 @@ def _stored(
     leading: list[tuple[str, int]],
     letters: str | None,
     said: dict[str, Any],
-) -> Stored:
+) -> StoredImage:
     """`said` is what the description tells, as fields of a `TiffLayout`."""
     _check_supported(page)
     names = "".join(axis for axis, _ in leading) + page.axes
@@ -187,7 +189,7 @@ def _stored(
         orientation=int(orientation) if orientation in range(2, 9) else 1,
         is_lossy=page.compression in JPEG,
     )
-    return Stored(
+    return StoredImage(
         TiffArray(source, members, shape, page.ndim, dtype, greatest),
         storage,
         metadata,

@@ -14,7 +14,7 @@ from gridcrf.io._formats.own_metadata import with_own_record
 from gridcrf.io._messages import UnreadableError
 from gridcrf.io._metadata import Metadata, Storage
 from gridcrf.io._registry import is_zarr
-from gridcrf.io._stored import Stored, check_numbers
+from gridcrf.io._stored import StoredImage, check_numbers
 from gridcrf.io._transform import Transform, from_sizes
 from gridcrf.io._units import in_seconds
 
@@ -75,7 +75,7 @@ class ZarrLayout:
         )
 
 
-def open_file(path: Path, _series: str | None) -> list[Stored]:
+def open_file(path: Path, _series: str | None) -> list[StoredImage]:
     array, owner, is_group = _array_in(path)
     check_numbers(array.shape, np.dtype(array.dtype))
     attributes, about = dict(array.attrs), {} if owner is None else dict(owner.attrs)
@@ -129,7 +129,7 @@ def open_file(path: Path, _series: str | None) -> list[Stored]:
     )
     pieces = dict(zip(letters, array.shards or array.chunks, strict=True))
     storage = Storage(axes=letters, is_guess=is_guess, is_array=True)
-    found = Stored(
+    found = StoredImage(
         array, storage, metadata, transform, _nodata(array), pieces=(pieces["Y"], pieces["X"])
     )
     return [with_own_record(found, record)]

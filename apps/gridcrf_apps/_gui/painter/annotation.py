@@ -19,8 +19,8 @@ _serials = itertools.count()
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
-    """All that the user has drawn. Marks are immutable, so one thread can solve as another paints.
+class Annotation:
+    """All that the user has drawn. It is immutable, so one thread can solve as another paints.
 
     Attributes
     ----------
@@ -31,7 +31,7 @@ class Marks:
     box
         Around the object.
     serial
-        Identifies these marks. Undo and redo bring it back with them.
+        Identifies this annotation. Undo and redo bring it back too.
     """
 
     scribbles: Array
@@ -43,12 +43,12 @@ class Marks:
         self.scribbles.flags.writeable = self.order.flags.writeable = False
 
     @classmethod
-    def at_once(cls, scribbles: Array, box: Box | None = None) -> "Marks":
+    def at_once(cls, scribbles: Array, box: Box | None = None) -> "Annotation":
         """Strokes that have no order."""
         return cls(scribbles, np.zeros(scribbles.shape, np.uint8), box)
 
     @classmethod
-    def blank(cls, shape: tuple[int, ...]) -> "Marks":
+    def blank(cls, shape: tuple[int, ...]) -> "Annotation":
         return cls.at_once(np.zeros(shape, np.uint8))
 
     @cached_property
@@ -57,22 +57,22 @@ class Marks:
         stroked = np.unique(self.scribbles[self.scribbles > 0]).tolist()
         return tuple(sorted({*stroked, *((1, 2) if self.box else ())}))
 
-    def painted(self, scribbles: Array) -> "Marks":
-        """The marks after one more stroke or erasure, which has led to `scribbles`."""
+    def painted(self, scribbles: Array) -> "Annotation":
+        """The annotation after one more stroke or erasure, which has led to `scribbles`."""
         pixels = np.flatnonzero(scribbles != self.scribbles)
         numbers = np.where(scribbles.take(pixels), int(self.order.max()) + 1, 0)
-        return Marks(scribbles, _with_values(self.order, pixels, narrowed(numbers)), self.box)
+        return Annotation(scribbles, _with_values(self.order, pixels, narrowed(numbers)), self.box)
 
-    def differences(self, other: "Marks") -> Array:
+    def differences(self, other: "Annotation") -> Array:
         """The flat indices of the pixels whose class or order differs."""
         return np.flatnonzero((self.scribbles != other.scribbles) | (self.order != other.order))
 
-    def equals(self, other: "Marks") -> bool:
+    def equals(self, other: "Annotation") -> bool:
         return self.box == other.box and not self.differences(other).size
 
 
 class _Patch(NamedTuple):
-    """Marks, stored as the pixels in which they differ from their neighbours in the history."""
+    """An annotation, stored as the pixels in which it differs from its neighbour in the history."""
 
     pixels: Array
     scribbles: Array
@@ -81,36 +81,36 @@ class _Patch(NamedTuple):
     serial: int
 
     @classmethod
-    def of(cls, marks: Marks, pixels: Array) -> "_Patch":
-        scribbles, order = marks.scribbles.take(pixels), marks.order.take(pixels)
-        return cls(pixels, scribbles, order, marks.box, marks.serial)
+    def of(cls, annotation: Annotation, pixels: Array) -> "_Patch":
+        scribbles, order = annotation.scribbles.take(pixels), annotation.order.take(pixels)
+        return cls(pixels, scribbles, order, annotation.box, annotation.serial)
 
-    def applied_to(self, marks: Marks) -> Marks:
-        scribbles = _with_values(marks.scribbles, self.pixels, self.scribbles)
-        order = _with_values(marks.order, self.pixels, self.order)
-        return Marks(scribbles, order, self.box, self.serial)
+    def applied_to(self, annotation: Annotation) -> Annotation:
+        scribbles = _with_values(annotation.scribbles, self.pixels, self.scribbles)
+        order = _with_values(annotation.order, self.pixels, self.order)
+        return Annotation(scribbles, order, self.box, self.serial)
 
 
 class History:
-    """The present `marks`, with unlimited undo and redo."""
+    """The present `annotation`, with unlimited undo and redo."""
 
-    def __init__(self, marks: Marks) -> None:
-        self.marks = marks
+    def __init__(self, annotation: Annotation) -> None:
+        self.annotation = annotation
         self.past: list[_Patch] = []
         self.future: list[_Patch] = []
 
     def copy(self) -> "History":
-        other = History(self.marks)
+        other = History(self.annotation)
         other.past, other.future = list(self.past), list(self.future)
         return other
 
-    def record(self, marks: Marks) -> None:
-        """Make `marks` the present ones, unless they are the same."""
-        pixels = marks.differences(self.marks)
-        if pixels.size or marks.box != self.marks.box:
-            self.past.append(_Patch.of(self.marks, pixels))
+    def record(self, annotation: Annotation) -> None:
+        """Make `annotation` the present one, unless it is the same."""
+        pixels = annotation.differences(self.annotation)
+        if pixels.size or annotation.box != self.annotation.box:
+            self.past.append(_Patch.of(self.annotation, pixels))
             self.future.clear()
-            self.marks = marks
+            self.annotation = annotation
 
     def undo(self) -> bool:
         return self._move(self.past, self.future)
@@ -130,11 +130,11 @@ class History:
                     for _ in range(steps):
                         move()
                     return
-        self.record(self.marks.painted(scribbles))
+        self.record(self.annotation.painted(scribbles))
 
     def _distances(self, scribbles: Array, patches: list[_Patch]) -> Iterator[int]:
         """How many pixels differ from `scribbles`: now, and after each of the patches."""
-        differs = self.marks.scribbles != scribbles
+        differs = self.annotation.scribbles != scribbles
         count = int(np.count_nonzero(differs))
         yield count
         for patch in reversed(patches):
@@ -147,8 +147,8 @@ class History:
         if not source:
             return False
         patch = source.pop()
-        destination.append(_Patch.of(self.marks, patch.pixels))
-        self.marks = patch.applied_to(self.marks)
+        destination.append(_Patch.of(self.annotation, patch.pixels))
+        self.annotation = patch.applied_to(self.annotation)
         return True
 
 

@@ -15,21 +15,21 @@ from gridcrf_apps._outputs import check_distinct, check_folder
 _RESULT = re.compile(r"(.+)_(?:mask|cutout|strokes|strokes_unsaved)(?:_\d+)?\.(?:png|tif)")
 
 
-class Page(NamedTuple):
+class OpenPhoto(NamedTuple):
     """A photo that is open."""
 
     photo: Path
     document: Document
     files: Files
-    album: "Album"
+    photo_folder: "PhotoFolder"
 
 
-class Album(NamedTuple):
+class PhotoFolder(NamedTuple):
     photos: tuple[Path, ...]
     results: Path
 
     @classmethod
-    def of(cls, folder: Path, results: Path, chosen: Path | None = None) -> "Album":
+    def of(cls, folder: Path, results: Path, chosen: Path | None = None) -> "PhotoFolder":
         """A file that was `chosen` is a photo, whatever its name."""
         photos = {chosen} if chosen else set()
         photos.update(_without_results(io.list_images(folder)))
@@ -42,7 +42,7 @@ class Album(NamedTuple):
         photos = self.photos[::step]
         return photos[photos.index(photo) + 1 :]
 
-    def open(self, photo: Path, settings: Settings) -> Page:
+    def open(self, photo: Path, settings: Settings) -> OpenPhoto:
         check_folder(self.results)
         document = Document(photo, **settings._asdict())
         stem = _stem(photo)
@@ -51,7 +51,7 @@ class Album(NamedTuple):
         suffix = ".png" if io.default_suffix(photo, mask=True) == ".png" else ".tif"
         files = Files.named(self.results, stem, document.image, suffix)
         check_distinct(files, [photo])
-        return Page(photo, document, files, self)
+        return OpenPhoto(photo, document, files, self)
 
 
 def _stem(path: Path) -> str:

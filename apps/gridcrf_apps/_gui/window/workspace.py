@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from gridcrf_apps._gui.painter.editor import Editor
-from gridcrf_apps._gui.painter.worker import Job
-from gridcrf_apps._gui.window.album import Album, Page
+from gridcrf_apps._gui.painter.worker import Task
 from gridcrf_apps._gui.window.files import rescue
+from gridcrf_apps._gui.window.photo_folder import OpenPhoto, PhotoFolder
 from gridcrf_apps._terminal import describe, note, printable, report
 
 Step = Callable[[], None]
@@ -19,58 +19,63 @@ Step = Callable[[], None]
 Ask = Callable[[str, str, bool], bool | None]
 
 
-class Filing:
-    """Holds the open `page` and its `editor`. The window calls `poll`, and obeys `closing`."""
+class Workspace:
+    """Holds the open `current` and its `editor`. The window calls `poll`, and obeys `closing`."""
 
-    page: Page
+    current: OpenPhoto
     editor: Editor
 
-    def __init__(self, page: Page, ask: Ask, overwrite: bool = False, soft: bool = True) -> None:
+    def __init__(
+        self, current: OpenPhoto, ask: Ask, overwrite: bool = False, soft: bool = True
+    ) -> None:
         self._ask, self._overwrite, self._soft = ask, overwrite, soft
         self.closing = False
         self._own: set[Path] = set()  # Files that may be replaced without a question.
-        self._saves: list[tuple[Job, list[Path]]] = []
+        self._saves: list[tuple[Task, list[Path]]] = []
         self._after_saving: Step | None = None
-        self._show(page)
+        self._show(current)
 
     @property
     def unsaved(self) -> bool:
-        document = self.page.document
+        document = self.current.document
         return document.unsaved or (self._save_failed and bool(document.classes))
 
     @property
     def title(self) -> str:
-        photo, photos = self.page.photo, self.page.album.photos
+        photo, photos = self.current.photo, self.current.photo_folder.photos
         place = f" ({photos.index(photo) + 1} of {len(photos)})" if len(photos) > 1 else ""
         return printable(photo.name) + place
 
     def can_turn(self, step: int) -> bool:
-        return self.page.photo != self.page.album.photos[-1 if step > 0 else 0]
+        return self.current.photo != self.current.photo_folder.photos[-1 if step > 0 else 0]
 
     def turn(self, step: int) -> None:
         """Go to the next photo that can be read, or with a `step` of -1 to the previous one."""
-        album = self.page.album
-        self._leave("going on", partial(self._open, album, album.beyond(self.page.photo, step)))
+        photo_folder = self.current.photo_folder
+        self._leave(
+            "going on",
+            partial(self._open, photo_folder, photo_folder.beyond(self.current.photo, step)),
+        )
 
     def open(self, photo: Path) -> None:
         """Go to a photo and its folder. The results of another folder's photos lie beside them."""
         try:
-            is_here = photo.parent.samefile(self.page.photo.parent)
-            results = self.page.album.results if is_here else photo.parent
-            album = Album.of(photo.parent, results, photo)
+            is_here = photo.parent.samefile(self.current.photo.parent)
+            results = self.current.photo_folder.results if is_here else photo.parent
+            photo_folder = PhotoFolder.of(photo.parent, results, photo)
         except (OSError, ValueError) as error:
             self.editor.fail(error)
         else:
-            self._leave("going on", partial(self._open, album, [photo]))
+            self._leave("going on", partial(self._open, photo_folder, [photo]))
 
     def quit(self) -> None:
         self._leave("closing", partial(setattr, self, "closing", True))
 
     def reopen(self) -> None:
         """Load the strokes that were last saved. Like any change, it can be undone."""
-        strokes = self.page.files.strokes
+        strokes = self.current.files.strokes
         try:
-            self.page.document.load(strokes)
+            self.current.document.load(strokes)
         except (OSError, ValueError) as error:
             self.editor.fail(error)
         else:
@@ -86,13 +91,13 @@ class Filing:
             if replace is None:
                 return
             if not replace:
-                self.page = self.page._replace(files=self.page.files.numbered())
+                self.current = self.current._replace(files=self.current.files.numbered())
         due = self._due()
         self._own.update(path.absolute() for path in due.values())
         options: dict[str, Any] = {**due, "soft": self._soft}
-        write = partial(self.page.document.save, **options)
-        job = self.editor.worker.submit("Saving…", lambda job: write(progress=job.progress))
-        self._saves.append((job, list(due.values())))
+        write = partial(self.current.document.save, **options)
+        task = self.editor.worker.submit("Saving…", lambda task: write(progress=task.progress))
+        self._saves.append((task, list(due.values())))
         self._after_saving = then
 
     def poll(self) -> None:
@@ -113,16 +118,16 @@ class Filing:
         self.poll()
         self._rescue()
 
-    def _show(self, page: Page) -> None:
-        self.page, self._save_failed = page, False
-        self.editor = Editor(page.document, soft=self._soft)
+    def _show(self, current: OpenPhoto) -> None:
+        self.current, self._save_failed = current, False
+        self.editor = Editor(current.document, soft=self._soft)
         self.editor.start()
-        if not page.document.classes and page.files.strokes.is_file():
+        if not current.document.classes and current.files.strokes.is_file():
             self.reopen()
 
-    def _report(self, job: Job, paths: list[Path]) -> None:
+    def _report(self, task: Task, paths: list[Path]) -> None:
         try:
-            notes = job.future.result()
+            notes = task.future.result()
         except Exception as error:
             self._save_failed, self._after_saving = True, None
             if not isinstance(error, CancelledError):
@@ -147,25 +152,25 @@ class Filing:
         elif save is not None:
             go()
 
-    def _open(self, album: Album, photos: Iterable[Path]) -> None:
+    def _open(self, photo_folder: PhotoFolder, photos: Iterable[Path]) -> None:
         """The settings carry over to the next photo, unless its saved strokes have their own."""
-        failure, earlier = None, self.page.document
+        failure, earlier = None, self.current.document
         for photo in photos:
             try:
-                page = album.open(photo, earlier.settings)
+                current = photo_folder.open(photo, earlier.settings)
             except (OSError, ValueError, MemoryError) as error:
                 failure = f"Skipped: {describe(error)}"
                 note(failure)
             else:
-                page.document.keep = earlier.snapshot().keep
+                current.document.keep = earlier.snapshot().keep
                 self.editor.close()
-                self._show(page)
+                self._show(current)
                 break
         if failure:
             self.editor.say(failure, is_error=True)
 
     def _rescue(self) -> None:
-        photo, document, files, _ = self.page
+        photo, document, files, _ = self.current
         if document.unsaved and not self.closing:
             path = rescue(document, files.strokes)
             command = ["gridcrf", "segment", str(photo), "--window", "--scribbles", str(path)]
@@ -173,7 +178,7 @@ class Filing:
             note(f"To go on from them: {shlex.join(command)}")
 
     def _due(self) -> dict[str, Path]:
-        due = self.page.files._asdict()
-        if self.page.document.scope != "everywhere":
+        due = self.current.files._asdict()
+        if self.current.document.scope != "everywhere":
             del due["model"]
         return due

@@ -12,7 +12,7 @@ from gridcrf_apps._gui.napari.choosing import ImageChoice
 from gridcrf_apps._gui.napari.working import Runner
 
 
-class Panel(Container):
+class Dock(Container):
     """An image to choose, some controls, and a runner for the work."""
 
     def __init__(self, viewer: Viewer) -> None:
@@ -37,8 +37,8 @@ class Panel(Container):
 class Delayed(QTimer):
     """Calls a slot once a burst of events is over."""
 
-    def __init__(self, panel: Widget, slot: Callable[[], None], milliseconds: int) -> None:
-        super().__init__(panel.native, singleShot=True, interval=milliseconds, timeout=slot)
+    def __init__(self, dock: Widget, slot: Callable[[], None], milliseconds: int) -> None:
+        super().__init__(dock.native, singleShot=True, interval=milliseconds, timeout=slot)
 
     def ask(self) -> None:
         self.start()

@@ -18,7 +18,7 @@ _MOST_CLASS_COLUMNS = 64  # With more, the classes are the numbers of objects.
 
 
 @dataclass
-class Tally:
+class Totals:
     """`counts` has, for each frame, the columns that name it and its objects by class."""
 
     counts: list[tuple[Row, Counter[int]]] = field(default_factory=list)
