@@ -11,6 +11,7 @@ import gridcrf
 from gridcrf.chain import HMM
 from gridcrf_apps.cli import main
 from gridcrf_apps.cli._pairing import pair_files
+from gridcrf_apps.cli.train import train as train_command
 from learning_sets import blobs
 
 IMAGES, MASKS = blobs(4)
@@ -51,6 +52,14 @@ def test_train_scores_and_predict_paints_in_the_same_colours(capsys):
     for index, mask in enumerate(MASKS):
         with Image.open(f"found/{index}.png") as found:
             assert np.mean(np.asarray(found.convert("RGB")) == PAINTS[mask]) > 0.93
+
+
+def test_train_leaves_the_matching_of_exposures_to_the_library_unless_told():
+    for flag, expected in ("", None), ("--match-exposure", True), ("--no-match-exposure", False):
+        flags = train_command.make_context(
+            "train", ["images", "masks", "-o", "m.npz", *flag.split()]
+        )
+        assert flags.params["match_exposure"] is expected
 
 
 def test_the_score_is_that_of_an_image_the_model_never_saw(capsys):

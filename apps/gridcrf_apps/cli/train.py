@@ -66,9 +66,9 @@ from gridcrf_apps.cli._pairing import checked_pairs
 )
 @click.option(
     "--match-exposure/--no-match-exposure",
-    default=True,
-    help="Allow for a change of brightness (the default). Turn it off "
-    "where values are absolute, as in CT.",
+    default=None,
+    help="Bring each image to the training images' brightness. By default it is done where it "
+    "makes them more alike. Turn it off where values are absolute, as in CT.",
 )
 @_options.seed
 @_options.overwrite
