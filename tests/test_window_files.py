@@ -212,11 +212,13 @@ def test_open_goes_to_another_folder_and_saves_there(photos, tmp_path):
         assert (user.current.photo, user.current.files.mask.parent) == (chosen, results)
 
 
-def test_the_results_of_a_picture_with_a_pixel_size_keep_it(tmp_path):
+@pytest.mark.parametrize("alone", [False, True])
+def test_the_results_of_a_picture_with_a_pixel_size_keep_it(tmp_path, monkeypatch, alone):
+    monkeypatch.chdir(tmp_path)
     grey = disc_photo()[0][..., 0].astype(np.uint16) + 20_000
     scale = {"imagej": True, "resolution": (4, 4), "metadata": {"unit": "um"}}
     tifffile.imwrite(tmp_path / "cell.tif", grey, **scale)
-    user = User(open_folder(tmp_path))
+    user = User(open_photo(tmp_path / "cell.tif") if alone else open_folder(tmp_path))
     user.paint()
     user.save()
     user.wait()

@@ -29,6 +29,11 @@ class Files(NamedTuple):
         return Files(*next(paths for paths in sets if not any(map(os.path.lexists, paths))))
 
 
+def mask_suffix(photo: Path) -> str:
+    """PNG, or TIFF for a picture whose pixel size or place a PNG would lose."""
+    return ".png" if io.default_suffix(photo, mask=True) == ".png" else ".tif"
+
+
 def rescue(document: Document, strokes: Path) -> Path:
     """Write the strokes under a new name near `strokes`, or else in the temporary folder."""
     name = f"{strokes.stem}_unsaved.png"

@@ -13,7 +13,7 @@ from gridcrf import io
 from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.saving import suffixes_of
 from gridcrf_apps._gui.painter.settings import Settings
-from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.files import Files, mask_suffix
 from gridcrf_apps._gui.window.photo_folder import OpenPhoto, PhotoFolder
 from gridcrf_apps._outputs import check_distinct, check_folder, check_output
 from gridcrf_apps._terminal import describe, note
@@ -77,12 +77,14 @@ def open_photo(
     model: Path | None = None,
 ) -> OpenPhoto:
     """Files may exist already: the window asks before it replaces one."""
-    mask = mask or Path(f"{io.split_name(image)[0]}_mask.png")
+    suffix = mask_suffix(image)
+    mask = mask or Path(f"{io.split_name(image)[0]}_mask{suffix}")
     for name, path in ("mask", mask), ("cutout", cutout), ("model", model):
         if path:
             check_output(path, suffixes_of(name), overwrite=True)
     document = Document(image, scribbles, box=box)
-    usual = Files.named(mask.parent, io.split_name(mask)[0].removesuffix("_mask"), document.image)
+    stem = io.split_name(mask)[0].removesuffix("_mask")
+    usual = Files.named(mask.parent, stem, document.image, suffix)
     files = Files(mask, cutout or usual.cutout, usual.strokes, model or usual.model)
     check_distinct(files, [image])
     check_distinct(files[:2], [scribbles])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gridcrf import io
 from gridcrf_apps._gui.painter.document import Document
 from gridcrf_apps._gui.painter.settings import Settings
-from gridcrf_apps._gui.window.files import Files
+from gridcrf_apps._gui.window.files import Files, mask_suffix
 from gridcrf_apps._outputs import check_distinct, check_folder
 
 _RESULT = re.compile(r"(.+)_(?:mask|cutout|strokes|strokes_unsaved)(?:_\d+)?\.(?:png|tif)")
@@ -48,8 +48,7 @@ class PhotoFolder(NamedTuple):
         stem = _stem(photo)
         if sum(_stem(other).casefold() == stem.casefold() for other in self.photos) > 1:
             stem = photo.name
-        suffix = ".png" if io.default_suffix(photo, mask=True) == ".png" else ".tif"
-        files = Files.named(self.results, stem, document.image, suffix)
+        files = Files.named(self.results, stem, document.image, mask_suffix(photo))
         check_distinct(files, [photo])
         return OpenPhoto(photo, document, files, self)
 
