@@ -1,10 +1,13 @@
 """Nothing is lost, nothing damaged passes, and nothing private leaks."""
 
 import gzip
+import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import click
 import nibabel
 import numpy as np
 import pytest
@@ -45,6 +48,21 @@ def test_resume_keeps_only_what_came_from_that_input_with_those_settings(
     assert run(f"denoise {command} -o out/ --strength 0 --resume") == (0 if is_kept else 1)
     assert ("not on record" in capsys.readouterr().err) != is_kept
     assert [path.read_bytes() for path in Path("out").iterdir()] == [before]
+
+
+def test_records_that_resume_has_not_used_for_long_are_deleted(monkeypatch, tmp_path):
+    monkeypatch.setattr(click, "get_app_dir", lambda name: tmp_path / "own")
+    grey("a/x.png", 50)
+    succeed("denoise a/x.png -o out/ --strength 0")
+    [record] = tmp_path.glob("own/results/*/*")
+    recent, stale = record.with_name("recent"), record.with_name("stale")
+    for path, days in (record, 400), (recent, 100), (stale, 400):
+        path.touch()
+        os.utime(path, (time.time() - days * 86_400,) * 2)
+    succeed("denoise a/x.png -o out/ --strength 0 --resume")
+    assert time.time() - record.stat().st_mtime < 86_400
+    succeed("denoise a/x.png -o out/ --strength 0 --overwrite")
+    assert set(record.parent.iterdir()) == {record, recent}
 
 
 def test_resume_replaces_no_table_of_another_job():

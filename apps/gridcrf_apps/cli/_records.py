@@ -2,9 +2,11 @@
 
 A record is an empty file in the user's own folder for gridcrf. Its name is a digest of a result's
 contents and of how that was made, so it says nothing about either, and output folders stay clean.
+A record that has not been used for half a year is deleted.
 """
 
 import hashlib
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +14,7 @@ from pathlib import Path
 import click
 
 _MAX_HASHED_BYTES = 2**28  # A larger file is known by its size and its time of change.
+_LIFETIME_SECONDS = 183 * 24 * 3600
 
 
 def recipe(settings: object, inputs: Iterable[Path | None] = ()) -> str:
@@ -26,13 +29,25 @@ def record(made_by: str, outputs: Iterable[Path]) -> None:
         path = _record_path(made_by, outputs)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
+        _prune(path.parent)
 
 
 def is_recorded(made_by: str, outputs: Iterable[Path]) -> bool:
     """Whether these files, as they are now, were made by this recipe."""
     with suppress(OSError):
-        return _record_path(made_by, outputs).exists()
+        path = _record_path(made_by, outputs)
+        if path.exists():
+            with suppress(OSError):  # A folder that is read-only still vouches for the result.
+                path.touch()
+            return True
     return False
+
+
+def _prune(folder: Path) -> None:
+    """Each new record clears one of the 256 folders, so no run has to list all the records."""
+    for path in folder.iterdir():
+        if time.time() - path.stat().st_mtime > _LIFETIME_SECONDS:
+            path.unlink()
 
 
 def _record_path(made_by: str, outputs: Iterable[Path]) -> Path:
