@@ -8,6 +8,7 @@ import threading
 from fnmatch import fnmatch
 from types import SimpleNamespace
 
+import nibabel
 import numpy as np
 import pytest
 import tifffile
@@ -81,7 +82,7 @@ def test_the_manifest_is_valid():
     PluginManifest.from_distribution("gridcrf").validate_imports()
 
 
-def test_split_channels_are_denoised_together(viewer):
+def test_split_channels_are_denoised_together_and_never_mixed(viewer):
     image = np.dstack([cells(0)[0], cells(1)[0]])
     layers = viewer.add_image(
         image, channel_axis=2, name=["a", "b"], **PLACE | {"units": ["um"] * 2}
@@ -90,7 +91,7 @@ def test_split_channels_are_denoised_together(viewer):
     panel.strength.value = 1.5
     press(panel.run, panel.runner)
     found = [viewer.layers[f"{name} denoised"] for name in "ab"]
-    expected = gridcrf.denoise(image, strength=1.5)
+    expected = gridcrf.denoise(image, strength=1.5, colour=False)
     assert np.array_equal(np.dstack([layer.data for layer in found]), expected)
     assert_in_place(found[1], layers[1])
     assert found[1].colormap.name == layers[1].colormap.name
@@ -335,7 +336,7 @@ def test_the_table_sorts_and_is_linked_to_the_picture(viewer):
 
 def test_the_reader_keeps_the_scale_and_opens_masks_as_labels(viewer, tmp_path):
     image, mask = cells()
-    transform = io.Transform.from_array_affine(np.diag([3, 0.5, 0.25, 1]), "mm")
+    transform = io.Transform(np.diag([-0.25, -0.5, -3, 1]), "mm", "patient")
     scan = io.Image(np.stack([image] * 4), "ZYX", transform)
     io.write(tmp_path / "scan.nii.gz", scan)
     (layer,) = viewer.open(tmp_path / "scan.nii.gz", plugin="gridcrf")
@@ -349,6 +350,9 @@ def test_the_reader_keeps_the_scale_and_opens_masks_as_labels(viewer, tmp_path):
         assert type(opened).__name__ == "Labels" and (opened.data == labels).all()
         assert like is None or opened.scale.tolist() == [3, 0.5, 0.25]
 
+    io.write_mask(tmp_path / "numbered.nii", labels * np.uint8(100), like=scan)
+    assert type(viewer.open(tmp_path / "numbered.nii", plugin="gridcrf")[0]).__name__ == "Labels"
+
     photons = np.random.default_rng(0).poisson(0.8, (2, 40, 50)).astype(np.uint8)
     tifffile.imwrite(tmp_path / "two.tif", photons, imagej=True, metadata={"axes": "CYX"})
     tifffile.imwrite(tmp_path / "one.tif", photons[0])
@@ -358,6 +362,40 @@ def test_the_reader_keeps_the_scale_and_opens_masks_as_labels(viewer, tmp_path):
     (reader,) = PluginManifest.from_distribution("gridcrf").contributions.readers
     for suffix in io.suffixes("readable"):
         assert any(fnmatch(f"a{suffix}", pattern) for pattern in reader.filename_patterns), suffix
+
+
+@pytest.mark.parametrize("turn", [0, 0.2])
+def test_scans_lie_as_radiologists_view_them_however_they_are_stored(viewer, tmp_path, turn):
+    cos, sin = np.cos(turn), np.sin(turn)
+    affine = [[cos, -sin, 0, -40], [sin, cos, 0, 12], [0, 0, 3, 7], [0, 0, 0, 1]]
+    stored = nibabel.Nifti1Image(
+        np.float32(np.random.default_rng(0).random((9, 8, 5))), np.array(affine)
+    )
+    nibabel.save(stored, tmp_path / "ras.nii")
+    nibabel.save(stored.slicer[::-1, 2:, ::-1], tmp_path / "flipped_part.nii")
+    whole, part = viewer.open(
+        [tmp_path / "ras.nii", tmp_path / "flipped_part.nii"], plugin="gridcrf"
+    )
+    assert (whole.data == stored.get_fdata().T).all()  # The voxels keep the file's order.
+    # The file's axes run to the right, the front and the head: leftwards, upwards and away.
+    assert whole.scale == pytest.approx([-3, -1, -1])
+    for voxel in (0, 0, 0), (4, 5, 8), (1, 3, 2):
+        same = np.rint(whole.world_to_data(part.data_to_world(voxel))).astype(int)
+        assert whole.data[*same] == part.data[voxel]
+
+
+def test_strokes_on_a_flipped_scan_give_a_result_in_its_place(viewer):
+    image, truth = cells()
+    layer = viewer.add_image(np.stack([image] * 3), scale=(-3, -1, -1), translate=(5, 40, -12))
+    panel = Paint(viewer)
+    panel.choice.volume.value, panel.mode.value = False, "everywhere"
+    viewer.dims.point = layer.data_to_world((2, 0, 0))
+    press(panel.new, panel.runner)
+    panel.painting.strokes.paint((2, *CENTRES[0]), 1)
+    panel.painting.strokes.paint((2, 50, 60), 2)
+    settle(panel.runner)
+    assert_in_place(panel.painting.result, layer)
+    assert overlap(panel.painting.result.data[2] == 1, truth) > 0.8
 
 
 def test_a_prediction_of_a_part_is_placed_by_its_translation(viewer):

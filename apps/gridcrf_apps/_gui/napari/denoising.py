@@ -161,7 +161,8 @@ def _restored(stack: Stack, frame: Frame, region: Region, **settings: Any) -> Ou
     originals = stack.crops(frame, region)
     parts = [stack.channels(original) for original in originals]
     spacing = None if settings["frames"] else stack.spacing
-    found = gridcrf.restore(joined(parts), spacing=spacing, **settings)
+    colour = False if len(parts) > 1 else None  # Layers are stains or bands, and are never mixed.
+    found = gridcrf.restore(joined(parts), spacing=spacing, colour=colour, **settings)
     ends = np.cumsum([part.shape[-1] for part in parts])
     results = [original.copy() for original in originals]  # with their alpha
     for result, cleaned in zip(results, np.split(found.image, ends[:-1], axis=-1), strict=True):

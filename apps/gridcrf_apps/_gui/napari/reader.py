@@ -30,7 +30,7 @@ def read_layers(name: str) -> list[LayerData]:
     is_large = io.is_large(path)
     image, stem = io.read(path, lazy=is_large).displayed(), io.split_name(path)[0]
     options = {"name": stem, **_placement(image)}
-    if not is_large and (holds_strokes(path) or _is_mask(image)):
+    if not is_large and (image.storage.is_mask or holds_strokes(path) or _looks_like_mask(image)):
         mask = io.read_mask(path)
         labels = np.where(mask.labels == mask.nodata, 0, mask.labels)
         return [(labels, options | {"colormap": colormap(mask.colours)}, "labels")]
@@ -48,18 +48,35 @@ def read_layers(name: str) -> list[LayerData]:
 
 
 def _placement(image: io.Image) -> dict[str, Any]:
-    """The scale along each axis. A scan's orientation is left out, so that slices stay slices."""
+    """The layer's keywords for the names, the scale and the position of its axes."""
     axes = image.leading + "YX"
     options: dict[str, Any] = {"axis_labels": tuple(_AXIS_NAMES.get(a, "frame") for a in axes)}
     if image.spacing:
         sizes = dict(zip((axis for axis in axes if axis in "ZYX"), image.spacing, strict=True))
+        if image.transform is not None and image.transform.space == "patient":
+            sizes, starts = _as_radiologists_view(image.transform)
+            options["translate"] = tuple(starts.get(axis, 0.0) for axis in axes)
         options["scale"] = tuple(sizes.get(axis, 1.0) for axis in axes)
         if image.unit in _UNITS:
             options["units"] = tuple(image.unit if axis in sizes else "pixel" for axis in axes)
     return options
 
 
-def _is_mask(image: io.Image) -> bool:
+def _as_radiologists_view(transform: io.Transform) -> tuple[dict[str, float], dict[str, float]]:
+    """For X, Y and Z: the signed step from pixel to pixel, and the first pixel's coordinate.
+
+    Each axis is flipped as needed, so that the patient's left, back and feet lie to the right or
+    below. The array is not turned, so slices stay slices, and strokes fit the file's own voxels.
+    """
+    steps, origin = transform.matrix[:3, :2].T, transform.matrix[:3, 3]
+    # The world's axes grow towards the patient's right, front and head.
+    right, down = (-np.sign(x[abs(x).argmax()]) * x / np.linalg.norm(x) for x in steps)
+    to_screen = np.array([right, down, np.cross(down, right)])  # The third is towards the viewer.
+    sizes, starts = np.diag(to_screen @ transform.matrix[:3, :3]), to_screen @ origin
+    return dict(zip("XYZ", sizes, strict=True)), dict(zip("XYZ", starts, strict=True))
+
+
+def _looks_like_mask(image: io.Image) -> bool:
     """It has only the palette's colours, or it has patches of a few small whole numbers."""
     array = image.array
     if array.dtype.kind not in "iu" or image.alpha is not None or image.channels not in (1, 3):

@@ -151,7 +151,7 @@ class Document:
 
     @property
     def unsaved(self) -> bool:
-        """Whether strokes or settings differ from those last saved, loaded or given at the start."""
+        """Whether strokes or settings have changed since they were saved, loaded or given."""
         return _key_of(self.snapshot()) != self._saved and bool(self.classes)
 
     def snapshot(self) -> SavedStrokes:
@@ -187,7 +187,7 @@ class Document:
         return moved
 
     def load(self, scribbles: ArrayLike | FileName) -> None:
-        """Replace the annotation by an array of strokes, or by a file's strokes, box and settings."""
+        """Start from an array of strokes, or from a file's strokes, box and settings."""
         if isinstance(scribbles, str | os.PathLike):
             saved = read_saved_strokes(Path(scribbles), self.image)
         else:
