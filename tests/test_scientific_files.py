@@ -42,6 +42,7 @@ def save_nifti(name, volume, affine=AFFINE, scaling=(1, 0)):
     nibabel.save(image, name)
 
 
+@pytest.mark.filterwarnings("error::DeprecationWarning:gridcrf")
 def test_nifti_keeps_its_affine_and_scaling_in_every_output():
     save_nifti("in.nii.gz", noisy(BALL, "i2"), scaling=(0.5, -100))
     save_nifti("strokes.nii", strokes_for(BALL))

@@ -68,7 +68,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
 
 def _voxels(path: Path, dtype: np.dtype[Any]) -> Array:
     with _opened(path) as (volume, stream):
-        voxels = np.array(volume.dataobj, dtype)
+        # nibabel may map the file, which a result must be free to replace.
+        voxels = np.require(np.asarray(volume.dataobj, dtype), requirements=["OWNDATA"])
         while stream.read(1 << 20):  # gzip tests its checksum only at the end.
             pass
     return voxels
