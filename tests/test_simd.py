@@ -4,10 +4,10 @@ import pytest
 
 from gridcrf._engine import simd
 from gridcrf._engine.elementary import exp, log, soft_minimum
-from gridcrf._engine.jit import kernel
+from gridcrf._engine.jit import kernel, lean_kernel
 
 
-@kernel
+@lean_kernel
 def elementary(a, b, out):
     a, b, out = simd.vectors(a), simd.vectors(b), simd.vectors(out)
     for i in range(len(a)):
@@ -23,6 +23,13 @@ def across_lanes(values, out):
     simd.store(out, (1, 0), simd.shift_down(a, rest))
     simd.store(out, (2, 0), simd.where((a > 3) & (a != 9), -a, 0.5))
     return simd.lane_sum(a), simd.lane_max(a)
+
+
+@lean_kernel
+def on_eight_lanes(values):
+    a, b = simd.half_vectors(values)[0], simd.half_vectors(values)[1]
+    simd.half_vectors(values)[1] = simd.where(a > 2, exp(-b), simd.shift_up(a, b))
+    return simd.lane_sum(a), simd.lane_min(b), simd.lane_max(b)
 
 
 @pytest.mark.parametrize(("dtype", "largest"), [(np.float32, 80), (np.float64, 700)])
@@ -53,3 +60,10 @@ def test_operations_across_lanes():
     assert out[0].tolist() == [20, *range(1, 16)]
     assert out[1].tolist() == [*range(2, 17), 35]
     assert out[2].tolist() == [-i if i > 3 and i != 9 else 0.5 for i in range(1, 17)]
+
+
+def test_half_vectors_have_the_same_operations():
+    values = np.arange(24, dtype=np.float32).reshape(3, 8)
+    assert on_eight_lanes(values) == (28, 8, 15)
+    np.testing.assert_allclose(values[1], [8, 0, 1, *np.exp(-np.arange(11, 16))], rtol=1e-6)
+    assert values[2].tolist() == list(range(16, 24))

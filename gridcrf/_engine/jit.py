@@ -14,7 +14,12 @@ Class = TypeVar("Class", bound=type)
 
 # Everything that helps a loop to vectorise, but not "nnan" or "ninf": +inf forbids a label.
 _ARITHMETIC = {"fastmath": {"contract", "nsz", "arcp", "reassoc", "afn"}, "error_model": "numpy"}
-_INLINED = {**_ARITHMETIC, "forceinline": True, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {**_ARITHMETIC, "no_cfunc_wrapper": True}
+if numba.version_info.short <= (0, 68):  # A newer Numba compiles in its own, slower way.
+    from gridcrf._engine.compiler import Compiler
+
+    _OPTIONS["pipeline_class"] = Compiler
+_INLINED = {**_OPTIONS, "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -23,7 +28,7 @@ def kernel(function: Function) -> Function:
 
 
 def lean_kernel(function: Function) -> Function:
-    """A `kernel` that makes no arrays, and so need not count references in its inner loops."""
+    """A `kernel` that makes no arrays. It counts no references, and compiles much sooner."""
     return _cached(function, _nrt=False)
 
 
@@ -70,7 +75,7 @@ def _require_compiler(*_: object) -> None:
 def _cached(function: Function, **options: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return cast(Function, _require_compiler)
-    compiled = numba.njit(function, nogil=True, no_cfunc_wrapper=True, **_ARITHMETIC, **options)
+    compiled = numba.njit(function, nogil=True, **_OPTIONS, **options)
     # With no writable folder, or a Numba whose private classes have changed, there is no cache,
     # and each process compiles for itself.
     with contextlib.suppress(Exception):

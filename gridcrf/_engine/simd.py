@@ -13,6 +13,7 @@ Vectors have + - * /, abs, and comparisons, whose results combine with & and |. 
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
+from gridcrf._engine.vector_types import HALF_LANES as HALF_LANES
 from gridcrf._engine.vector_types import LANES as LANES
 from gridcrf._engine.vector_types import (
     VectorsType,
@@ -28,13 +30,11 @@ from gridcrf._engine.vector_types import (
     index_values,
     instruction,
     make_view,
-    pointer_to_vector,
 )
 
 Vector: TypeAlias = Any
 Vectors: TypeAlias = Any
 
-_MASK = VectorType(types.boolean)
 _INT32 = ir.IntType(32)
 _OPERANDS = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
 
@@ -57,6 +57,10 @@ def _aligned(make: Callable[..., Any], shape: tuple[int, ...], dtype: DTypeLike)
 
 def vectors(array: NDArray[Any]) -> Vectors:
     """A C-contiguous (..., 16) array as (...) vectors. The kernel's caller must own the array."""
+
+
+def half_vectors(array: NDArray[Any]) -> Vectors:
+    """The same for a (..., 8) array. Where the lanes are labels, fewer then stand empty."""
 
 
 def load(array: NDArray[Any], index: int | tuple[int, ...]) -> Vector:
@@ -103,6 +107,10 @@ def lane_max(a: Vector) -> float:  # type: ignore[empty-body]
     """The greatest lane."""
 
 
+def lane_min(a: Vector) -> float:  # type: ignore[empty-body]
+    """The least lane."""
+
+
 def any_lane(condition: Vector) -> bool:  # type: ignore[empty-body]
     """Whether the condition holds in some lane."""
 
@@ -129,6 +137,11 @@ def _vector_among(*operands: Any) -> Any:
     return kinds.pop() if len(kinds) == 1 else None
 
 
+def _mask_among(*operands: Any) -> Any:
+    vector = _vector_among(*operands)
+    return vector and VectorType(types.boolean, vector.lanes)
+
+
 def _shuffle(builder: Any, a: Any, b: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes))
 
@@ -142,7 +155,7 @@ def _as_vectors(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any
         blank = ir.Constant(context.get_value_type(target), None)
         number = context.cast(builder, value, kind, target.dtype)
         first = builder.insert_element(blank, number, _INT32(0))
-        return _shuffle(builder, first, blank, [0] * LANES)
+        return _shuffle(builder, first, blank, [0] * target.lanes)
 
     return list(map(broadcast, kinds, values))
 
@@ -180,50 +193,65 @@ def _extreme(symbol: str) -> Callable[[Any, Any, Any], Any]:
 
 def _llvm_function(name: str) -> Callable[[Any, Any], Any]:
     def call(builder: Any, a: Any) -> Any:
-        full_name = f"llvm.{name}.v{LANES}{a.type.element.intrinsic_name}"
+        full_name = f"llvm.{name}.v{a.type.count}{a.type.element.intrinsic_name}"
         kind = ir.FunctionType(a.type, [a.type])
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, full_name), [a])
 
     return call
 
 
+def _in_float64(builder: Any, a: Any) -> Any:
+    wide = ir.VectorType(ir.DoubleType(), a.type.count)
+    return a if a.type == wide else builder.fpext(a, wide)
+
+
 def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def reduce(builder: Any, a: Any) -> Any:
-        if a.type.element != ir.DoubleType():
-            a = builder.fpext(a, ir.VectorType(ir.DoubleType(), LANES))
         while half := a.type.count // 2:
             low, high = list(range(half)), list(range(half, 2 * half))
             a = combine(builder, _shuffle(builder, a, a, low), _shuffle(builder, a, a, high))
-        return builder.extract_element(a, _INT32(0))
+        return builder.extract_element(_in_float64(builder, a), _INT32(0))
 
     return reduce
+
+
+def _emit_lane_sum(builder: Any, a: Any) -> Any:
+    return _reduction(_arithmetic("fadd"))(builder, _in_float64(builder, a))
+
+
+def _emit_shift_up(builder: Any, a: Any, rest: Any) -> Any:
+    return _shuffle(builder, a, rest, [a.type.count, *range(a.type.count - 1)])
+
+
+def _emit_shift_down(builder: Any, a: Any, rest: Any) -> Any:
+    return _shuffle(builder, a, rest, [*range(1, a.type.count), 2 * a.type.count - 1])
 
 
 def _float_format(a: Any) -> tuple[Any, int, int]:
     """The integer vector of the same width, the bits of the mantissa, and the exponent's bias."""
     if a.type.element == ir.DoubleType():
-        return ir.VectorType(ir.IntType(64), LANES), 52, 1023
-    return ir.VectorType(_INT32, LANES), 23, 127
+        return ir.VectorType(ir.IntType(64), a.type.count), 52, 1023
+    return ir.VectorType(_INT32, a.type.count), 23, 127
 
 
 def _emit_power_of_two(builder: Any, exponent: Any) -> Any:
     bits, mantissa, bias = _float_format(exponent)
-    exponent = _extreme(">")(builder, exponent, exponent.type([-bias] * LANES))
+    exponent = _extreme(">")(builder, exponent, exponent.type(-bias))
     # Adding 2 ** mantissa leaves the biased exponent, as an integer, in the lowest bits.
-    biased = _arithmetic("fadd")(builder, exponent, exponent.type([2.0**mantissa + bias] * LANES))
-    shifted = builder.shl(builder.bitcast(biased, bits), bits([mantissa] * LANES))
+    biased = _arithmetic("fadd")(builder, exponent, exponent.type(2.0**mantissa + bias))
+    shifted = builder.shl(builder.bitcast(biased, bits), bits(mantissa))
     return builder.bitcast(shifted, exponent.type)
 
 
 def _emit_any_lane(builder: Any, condition: Any) -> Any:
-    bits = builder.bitcast(condition, ir.IntType(LANES))
+    bits = builder.bitcast(condition, ir.IntType(condition.type.count))
     return builder.icmp_unsigned("!=", bits, bits.type(0))
 
 
 def _emit_binary_exponent(builder: Any, a: Any) -> Any:
     bits, mantissa, bias = _float_format(a)
-    biased = builder.lshr(builder.bitcast(a, bits), bits([mantissa] * LANES))
-    return builder.sitofp(builder.sub(biased, bits([bias] * LANES)), a.type)
+    biased = builder.lshr(builder.bitcast(a, bits), bits(mantissa))
+    return builder.sitofp(builder.sub(biased, bits(bias)), a.type)
 
 
 _define_binary([operator.add, operator.iadd], _arithmetic("fadd"))
@@ -240,19 +268,20 @@ for _function, _symbol in [
     (operator.eq, "=="),
     (operator.ne, "!="),
 ]:
-    _define_binary([_function], _comparison(_symbol), lambda *both: _vector_among(*both) and _MASK)
+    _define_binary([_function], _comparison(_symbol), _mask_among)
 _define_binary([minimum], _extreme("<"))
 _define_binary([maximum], _extreme(">"))
 _define_binary([full_like], lambda _, __, value: value)
-_define_binary([shift_up], lambda builder, a, b: _shuffle(builder, a, b, [16, *range(15)]))
-_define_binary([shift_down], lambda builder, a, b: _shuffle(builder, a, b, [*range(1, 16), 31]))
+_define_binary([shift_up], _emit_shift_up)
+_define_binary([shift_down], _emit_shift_down)
 _define_unary(operator.neg, lambda builder, a: builder.fneg(a))
 _define_unary(abs, _llvm_function("fabs"))
 _define_unary(floor, _llvm_function("floor"))
 _define_unary(power_of_two, _emit_power_of_two)
 _define_unary(binary_exponent, _emit_binary_exponent)
-_define_unary(lane_sum, _reduction(_arithmetic("fadd")), lambda _: types.float64)
+_define_unary(lane_sum, _emit_lane_sum, lambda _: types.float64)
 _define_unary(lane_max, _reduction(_extreme(">")), lambda _: types.float64)
+_define_unary(lane_min, _reduction(_extreme("<")), lambda _: types.float64)
 _define_unary(any_lane, _emit_any_lane, lambda _: types.boolean)
 
 
@@ -262,16 +291,18 @@ def _where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.select(arguments[0], a, b)
 
 
-def _vectors_type(array: Any) -> Any:
-    return VectorsType(array.dtype, array.ndim - 1) if array.layout == "C" else None
+def _vectors_type(lanes: int, array: Any) -> Any:
+    return VectorsType(array.dtype, lanes, array.ndim - 1) if array.layout == "C" else None
 
 
-@instruction(vectors, _vectors_type, types.Array)
+@instruction(vectors, partial(_vectors_type, LANES), types.Array)
+@instruction(half_vectors, partial(_vectors_type, HALF_LANES), types.Array)
 def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     *shape, lanes = cgutils.unpack_tuple(builder, array.shape)
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, cgutils.intp_t(LANES - 1), lanes)
+        last = cgutils.intp_t(signature.return_type.lanes - 1)
+        cgutils.do_boundscheck(context, builder, last, lanes)
     return make_view(context, builder, signature.return_type, array.data, shape)
 
 
@@ -285,7 +316,7 @@ def _address_in_array(context: Any, builder: Any, signature: Any, arguments: Any
         length = builder.extract_value(array.shape, kind.ndim - 1)
         cgutils.do_boundscheck(context, builder, last, length)
     first = cgutils.get_item_pointer(context, builder, kind, array, indices, boundscheck=checked)
-    return pointer_to_vector(builder, first, context.get_value_type(kind.dtype))
+    return builder.bitcast(first, context.get_value_type(VectorType(kind.dtype)).as_pointer())
 
 
 def _loaded_type(array: Any, _: Any) -> Any:
@@ -326,10 +357,11 @@ def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     view = cgutils.create_struct_proxy(signature.args[0])(context, builder, arguments[0])
     [k] = index_values(context, builder, signature.args[1], arguments[1])
-    first = builder.gep(view.data, [builder.mul(k, cgutils.intp_t(LANES))])
+    tile = signature.args[0]
+    first = builder.gep(view.data, [builder.mul(k, cgutils.intp_t(tile.lanes))])
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    for offset in range(0, LANES * signature.args[0].dtype.bitwidth // 8, 64):
+    for offset in range(0, tile.lanes * tile.dtype.bitwidth // 8, 64):
         line = builder.gep(builder.bitcast(first, cgutils.voidptr_t), [_INT32(offset)])
         builder.call(function, [line, _INT32(0), _INT32(2), _INT32(1)])  # read, level 2, data
     return context.get_dummy_value()

@@ -1,4 +1,4 @@
-"""The two Numba types behind `simd`: a vector of 16 numbers, and an array seen as vectors."""
+"""The two Numba types behind `simd`: a vector of numbers, and an array seen as vectors."""
 
 import operator
 from collections.abc import Callable
@@ -10,30 +10,30 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
-LANES = 16
+LANES, HALF_LANES = 16, 8
 
 
 class VectorType(types.Type):  # type: ignore[misc]
     """An LLVM vector. The back end splits it to fit the registers of AVX-512, AVX2 or NEON."""
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: Any, lanes: int = LANES) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype} x {lanes})")
 
 
 class VectorsType(types.Type):  # type: ignore[misc]
     """A pointer and a shape. Unlike an array view, it has no reference count to keep up."""
 
-    def __init__(self, dtype: Any, ndim: int) -> None:
-        self.dtype, self.ndim = dtype, ndim
-        super().__init__(f"Vectors({dtype}, {ndim})")
+    def __init__(self, dtype: Any, lanes: int, ndim: int) -> None:
+        self.dtype, self.lanes, self.ndim = dtype, lanes, ndim
+        super().__init__(f"Vectors({dtype} x {lanes}, {ndim})")
 
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 @register_model(VectorsType)
@@ -65,10 +65,6 @@ def instruction(
     return lower_builtin(function, *argument_types)  # type: ignore[no-any-return]
 
 
-def pointer_to_vector(builder: Any, element_pointer: Any, element_type: Any) -> Any:
-    return builder.bitcast(element_pointer, ir.VectorType(element_type, LANES).as_pointer())
-
-
 def index_values(context: Any, builder: Any, index_type: Any, index: Any) -> list[Any]:
     """An integer or a tuple of integers, as a list of machine words."""
     if isinstance(index_type, types.Integer):
@@ -95,15 +91,17 @@ def _locate(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple
             if context.enable_boundscheck:
                 cgutils.do_boundscheck(context, builder, indices[axis], length, axis)
             offset = builder.add(offset, indices[axis])
-    address = builder.gep(view.data, [builder.mul(offset, cgutils.intp_t(LANES))], inbounds=True)
-    return address, shape[len(indices) :]
+    offset = builder.mul(offset, cgutils.intp_t(signature.args[0].lanes))
+    return builder.gep(view.data, [offset], inbounds=True), shape[len(indices) :]
 
 
 def _item_type(view: VectorsType, index: Any) -> Any:
     remaining = view.ndim - (1 if isinstance(index, types.Integer) else len(index))
     if remaining < 0:
         return None
-    return VectorsType(view.dtype, remaining) if remaining else VectorType(view.dtype)
+    if remaining == 0:
+        return VectorType(view.dtype, view.lanes)
+    return VectorsType(view.dtype, view.lanes, remaining)
 
 
 @instruction(operator.getitem, _item_type, VectorsType, types.Integer)
@@ -112,8 +110,8 @@ def _get_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     address, shape = _locate(context, builder, signature, arguments)
     if shape:
         return make_view(context, builder, signature.return_type, address, shape)
-    element = context.get_value_type(signature.return_type.dtype)
-    return builder.load(pointer_to_vector(builder, address, element), align=4)
+    vector = context.get_value_type(signature.return_type)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
 
 
 def _set_type(view: VectorsType, index: Any, value: VectorType) -> Any:
@@ -125,7 +123,7 @@ def _set_type(view: VectorsType, index: Any, value: VectorType) -> Any:
 def _set_item(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     address, _ = _locate(context, builder, signature, arguments)
     value = arguments[2]
-    builder.store(value, pointer_to_vector(builder, address, value.type.element), align=4)
+    builder.store(value, builder.bitcast(address, value.type.as_pointer()), align=4)
     return context.get_dummy_value()
 
 
