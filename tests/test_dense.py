@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 import gridcrf
 from gridcrf import DenseCRF, Kernel, iterate, solve
+from gridcrf._models.dense.chains import blur_along, find_chains
 from gridcrf._models.dense.numbering import Numbering
 from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import enclosing_simplices, key_steps
@@ -158,6 +159,21 @@ def test_reading_the_filter_at_other_points_gives_a_weighted_mean():
     expected = (strengths(others) / np.sqrt(strengths(own).sum(axis=0)) @ values)[1:].T
     found = found.reshape(4, -1)[:, 1:]
     assert_allclose(found / found[-1], expected / expected[-1], atol=0.1)
+
+
+@pytest.mark.parametrize("mean_length", [1.2, 4, 10**6])
+def test_a_blur_along_chains_adds_half_of_each_neighbour(mean_length, set_threads):
+    set_threads(3)
+    rng, count = np.random.default_rng(0), 30_000
+    order, is_link = 1 + rng.permutation(count), rng.random(count - 1) > 1 / mean_length
+    following, before = np.zeros((2, count + 1), np.uint32)
+    following[order[:-1][is_link]] = order[1:][is_link]
+    before[order[1:][is_link]] = order[:-1][is_link]
+    rows = rng.random((count + 1, 3, 8), np.float32)
+    rows[0] = 0
+    expected = rows + (rows[following] + rows[before]) / 2
+    blur_along(find_chains(following, stride=count // 3), rows)
+    assert_allclose(rows, expected, rtol=1e-6)
 
 
 def test_numbering_is_a_dict():

@@ -8,44 +8,35 @@ from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
 from gridcrf._engine.elementary import exp
-from gridcrf._engine.jit import inline, lean_kernel
+from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.simd import (
-    LANES,
-    Vectors,
     full_like,
+    half_vectors,
     lane_max,
+    lane_min,
     lane_sum,
-    load,
     maximum,
     minimum,
-    store,
-    vectors,
+    prefetch,
     where,
 )
-from gridcrf._engine.threads import bands, parallel_map, row_bands
+from gridcrf._engine.threads import bands, parallel_map
 from gridcrf._models.dense.compatibility import label_costs
-from gridcrf._models.dense.layout import (
-    Span,
-    block_zeros,
-    lanes_in_use,
-    packed_zeros,
-    runs,
-    unpacked,
-)
+from gridcrf._models.dense.layout import cached_runs, empty_rows, flat, zero_rows
 from gridcrf._models.dense.model import DenseCRF
 from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import Floats
 from gridcrf.solvers._mean_field import MeanField
 from gridcrf.solvers._protocol import Estimate
 
-_VALUES_AT_ONCE = 1 << 16  # Their costs stay in the cache from one kernel to the next.
 _LARGEST_COST = 50.0  # Smaller odds would breed denormal numbers, which are slow.
 
 
 @dataclass
 class _State:
     crf: DenseCRF
-    marginals: Floats  # packed rows
+    marginals: Floats  # rows
+    at_vertices: list[Floats]  # for each kernel; kept, because new memory is slow to touch
 
 
 @dataclass(frozen=True)
@@ -56,102 +47,95 @@ class DenseMeanField:
     tol: ClassVar[float] = MeanField.tol
 
     def start(self, crf: DenseCRF, init: NDArray[np.int32] | None, seed: int) -> _State:
-        require_memory(12 * crf.unary.size, f"mean field on a model of shape {crf.unary.shape}")
-        state = _State(crf, packed_zeros(crf.unary.size))
+        count, pixels = crf.n_labels, len(crf._unary_rows)
+        require_memory(
+            3 * crf._unary_rows.nbytes, f"mean field on a model of shape {crf.unary.shape}"
+        )
+        at_vertices = [lattice.vertex_rows(count) for lattice in crf._filters]
+        state = _State(crf, zero_rows(pixels, count), at_vertices)
         if init is None:
             _update(state, [])
         else:
-            state.marginals[np.arange(0, crf.unary.size, crf.n_labels) + init.ravel()] = 1
+            flat(state.marginals)[np.arange(pixels), init.ravel()] = 1
         return state
 
     def step(self, state: _State) -> float:
         crf, messages = state.crf, []
-        for kernel, lattice in zip(crf.kernels, crf._filters, strict=True):
-            amounts = lattice.blur(lattice.splat(state.marginals, crf.n_labels))
+        for kernel, lattice, room in zip(crf.kernels, crf._filters, state.at_vertices, strict=True):
+            amounts = lattice.spread_rows(state.marginals, room)
             messages.append((lattice, label_costs(kernel.weight, amounts)))
         return _update(state, messages)
 
     def result(self, state: _State) -> Estimate:
-        current = unpacked(state.marginals, state.crf.unary.shape)
-        marginals, labels = np.empty_like(current), np.empty(state.crf.shape, np.int32)
+        rows, count = state.marginals, state.crf.n_labels
+        marginals, labels = np.empty((len(rows), count), np.float32), np.empty(len(rows), np.int32)
+        numbers = np.arange(rows[0].size, dtype=np.float32).reshape(rows[0].shape)
 
-        def read(band: Span) -> None:
-            marginals[slice(*band)] = current[slice(*band)]
-            labels[slice(*band)] = current[slice(*band)].argmax(axis=-1)
+        def read(run: slice) -> None:
+            marginals[run] = flat(rows[run])[:, :count]
+            _most_probable(rows[run], numbers, labels[run])
 
-        parallel_map(read, row_bands(len(current), current[0].size))
-        return Estimate(labels, marginals)
+        parallel_map(read, cached_runs(rows))
+        return Estimate(labels.reshape(state.crf.shape), marginals.reshape(state.crf.unary.shape))
 
 
 def _update(state: _State, messages: list[tuple[Permutohedral, Floats]]) -> float:
     """Each pixel takes the softmax of its costs. Returns the largest change of a probability."""
-    width = state.crf.n_labels
-    in_use = lanes_in_use(width)
-    # Whole vectors of packed rows, so that no vector belongs to two threads.
-    length = LANES * max(1, _VALUES_AT_ONCE // (LANES * in_use.size))
-    all_runs = runs(state.crf.unary.size // width, length)
+    unary, all_runs = state.crf._unary_rows, cached_runs(state.marginals)
+    waiting = iter(all_runs)
 
-    def work(band: Span) -> float:
-        costs, [spare] = block_zeros(length, width), block_zeros(length, 1)
-        rows, change = packed_zeros(length * width), 0.0
-        for start, stop in all_runs[slice(*band)]:
-            _to_blocks(state.crf._packed_unary[start * width :], width, in_use, stop - start, costs)
+    def work(_: object) -> float:
+        length, change = all_runs[0].stop, 0.0
+        room, by_pixel = empty_rows(length, state.crf.n_labels), flat(empty_rows(length, 1))
+        for run in waiting:
+            costs, spare = unary[run], room[: run.stop - run.start]
             for lattice, values in messages:
-                lattice.add_slice(values, (start, stop), costs)
-            _softmin(costs, spare[: stop - start], width, rows)
-            change = max(
-                change, _replace(state.marginals[start * width :], rows, (stop - start) * width)
-            )
+                lattice.add_slice(values, run.start, costs, spare)
+                costs = spare
+            change = max(change, _softmin(costs, spare, by_pixel, state.marginals[run]))
         return change
 
     return max(parallel_map(work, bands(len(all_runs))))
 
 
 @lean_kernel
-def _to_blocks(rows: Floats, width: int, in_use: Floats, count: int, costs: Floats) -> None:
-    """The padding is a forbidden label."""
-    for b in range(len(costs)):
-        block, is_label = vectors(costs)[b], vectors(in_use)[b] > 0
-        for i in range(count):
-            block[i] = where(is_label, load(rows, i * width + b * LANES), np.inf)
+def _softmin(cost_rows: Floats, spare: Floats, by_pixel: Floats, marginals: Floats) -> float:
+    """Replace `marginals`, and return the largest change. `spare` may be `cost_rows` itself.
 
-
-@lean_kernel
-def _softmin(costs: Floats, spare: Floats, width: int, rows: Floats) -> None:
-    """From blocks, which are used up, to packed rows. `spare` has a vector for each pixel."""
-    blocks, by_pixel = vectors(costs), vectors(spare)
-    _subtract_least(blocks, by_pixel)
-    for b in range(len(blocks)):
-        for i in range(len(by_pixel)):
-            odds = exp(-minimum(blocks[b, i], _LARGEST_COST))
-            blocks[b, i] = odds = where(blocks[b, i] < _LARGEST_COST, odds, 0.0)
-            by_pixel[i] = by_pixel[i] + odds if b else odds
-    for i in range(len(by_pixel)):
-        by_pixel[i] = full_like(by_pixel[i], 1 / lane_sum(by_pixel[i]))
-    # The last block goes first, because its padding lands on the rows that follow.
-    for b in range(len(blocks) - 1, -1, -1):
-        for i in range(len(by_pixel)):
-            store(rows, i * width + b * LANES, blocks[b, i] * by_pixel[i])
-    store(rows, len(by_pixel) * width, full_like(by_pixel[0], 0.0))
-
-
-@inline
-def _subtract_least(blocks: Vectors, by_pixel: Vectors) -> None:
-    for b in range(len(blocks)):
-        for i in range(len(by_pixel)):
-            by_pixel[i] = maximum(by_pixel[i], -blocks[b, i]) if b else -blocks[b, i]
-    for i in range(len(by_pixel)):
-        by_pixel[i] = full_like(by_pixel[i], lane_max(by_pixel[i]))
-    for b in range(len(blocks)):
-        for i in range(len(by_pixel)):
-            blocks[b, i] += by_pixel[i]
-
-
-@lean_kernel
-def _replace(old: Floats, new: Floats, size: int) -> float:
-    """Returns the largest change."""
-    change = full_like(load(new, 0), 0.0)
-    for at in range(0, size, LANES):
-        change = maximum(abs(load(new, at) - load(old, at)), change)
-        store(old, at, load(new, at))
+    It takes three passes, because the processor overlaps the turns of a short loop best.
+    """
+    costs, odds, rows = half_vectors(cost_rows), half_vectors(spare), half_vectors(marginals)
+    pixels, zero, blocks = half_vectors(by_pixel), full_like(rows[0, 0], 0.0), len(rows[0])
+    for i in range(len(rows)):
+        least = costs[i, 0]
+        for b in range(1, blocks):
+            least = minimum(costs[i, b], least)
+        pixels[i] = full_like(least, lane_min(least))
+    for i in range(len(rows)):
+        least, mass = pixels[i], zero
+        for b in range(blocks):
+            prefetch(rows[i], b)
+            gain = least - costs[i, b]
+            odds[i, b] = where(gain > -_LARGEST_COST, exp(gain), 0.0)
+            mass += odds[i, b]
+        pixels[i] = mass
+    change = zero
+    for i in range(len(rows)):
+        scale = 1 / lane_sum(pixels[i])
+        for b in range(blocks):
+            probability = odds[i, b] * scale
+            change = maximum(abs(probability - rows[i, b]), change)
+            rows[i, b] = probability
     return lane_max(change)
+
+
+@lean_kernel
+def _most_probable(marginals: Floats, label_numbers: Floats, out: NDArray[np.int32]) -> None:
+    """Each row's first greatest value. NumPy's `argmax` is slow along a short axis."""
+    numbers = half_vectors(label_numbers)
+    for i in range(len(out)):
+        row = half_vectors(marginals)[i]
+        peaks, labels = row[0], numbers[0]
+        for b in range(1, len(row)):
+            peaks, labels = maximum(row[b], peaks), where(row[b] > peaks, numbers[b], labels)
+        out[i] = lane_min(where(peaks == lane_max(peaks), labels, np.inf))

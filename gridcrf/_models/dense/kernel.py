@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import plain_array, require_memory
+from gridcrf._engine.threads import parallel_map
 from gridcrf._models.dense.simplices import Features
 from gridcrf._regions import Shape
 
@@ -90,8 +91,7 @@ def features_of(kernel: Kernel, shape: Shape) -> Features:
     count = math.prod(shape)
     require_memory(16 * count * (len(planes) + 1), f"a kernel in {len(planes)} dimensions")
     features = np.empty((len(planes), *shape))
-    for feature, (plane, width) in zip(features, planes, strict=True):
-        np.divide(plane, width, out=feature, dtype=np.float64)
+    parallel_map(lambda i: np.divide(*planes[i], features[i], dtype=np.float64), range(len(planes)))
     return features.reshape(len(planes), count)
 
 

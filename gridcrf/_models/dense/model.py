@@ -1,5 +1,6 @@
 """The fully connected CRF: its costs, checked once, and the energy of a labelling."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import checked_labelling, plain_array, require_memory
+from gridcrf._engine.simd import HALF_LANES
 from gridcrf._engine.threads import parallel_map
 from gridcrf._models.dense.compatibility import label_costs
 from gridcrf._models.dense.kernel import Kernel, features_of
-from gridcrf._models.dense.layout import packed_zeros, runs, unpacked
+from gridcrf._models.dense.layout import empty_rows, runs
 from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import Floats
 from gridcrf._regions import Shape
@@ -45,15 +47,15 @@ class DenseCRF:
 
     unary: NDArray[np.floating[Any]]
     kernels: tuple[Kernel, ...]
-    _packed_unary: Floats  # `unary`, but for a constant at each pixel
+    _unary_rows: Floats  # `unary`, but for a constant at each pixel. The padding is +inf.
     _filters: tuple[Permutohedral, ...]  # one for each kernel
 
     def __init__(self, unary: ArrayLike, kernels: Iterable[Kernel]) -> None:
-        unary, packed = _checked_unary(unary)
+        unary, rows = _checked_unary(unary)
         *shape, count = unary.shape
         kernels = _checked_kernels(kernels, count)
         filters = tuple(Permutohedral(features_of(k, tuple(shape)), count) for k in kernels)
-        vars(self).update(unary=unary, kernels=kernels, _packed_unary=packed, _filters=filters)
+        vars(self).update(unary=unary, kernels=kernels, _unary_rows=rows, _filters=filters)
 
     @property
     def shape(self) -> Shape:
@@ -67,19 +69,14 @@ class DenseCRF:
 
     def energy(self, labels: ArrayLike) -> float:
         """E(labels), for integers from 0 to K - 1 in the lattice's shape."""
-        flat = checked_labelling("labels", labels, self.shape, self.n_labels).ravel()
-
-        def pairwise(index: int) -> float:
-            # Slicing is the transpose of splatting, so the sum can be taken over the vertices.
-            lattice = self._filters[index]
-            amounts = lattice.splat_labels(flat, self.n_labels)
-            costs = label_costs(self.kernels[index].weight, lattice.blur(amounts.copy()))
-            return float(np.einsum("bvl,bvl->bv", amounts, costs).sum(dtype=np.float64)) / 2
-
-        chosen = self.unary.ravel()[np.arange(0, self.unary.size, self.n_labels) + flat]
+        labels = checked_labelling("labels", labels, self.shape, self.n_labels).ravel()
+        chosen = self.unary.reshape(len(labels), -1)[np.arange(len(labels)), labels]
         with np.errstate(over="ignore"):
-            unary = float(chosen.sum(dtype=np.float64))
-        return unary + sum(parallel_map(pairwise, range(len(self.kernels))))
+            energy = float(chosen.sum(dtype=np.float64))
+        for kernel, lattice in zip(self.kernels, self._filters, strict=True):
+            costs = label_costs(kernel.weight, lattice.spread_labels(labels, self.n_labels))
+            energy += float(lattice.slice_labels(costs, labels).sum(dtype=np.float64)) / 2
+        return energy
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DenseCRF, (self.unary, self.kernels)
@@ -90,31 +87,34 @@ class DenseCRF:
 
 
 def _checked_unary(value: ArrayLike) -> tuple[NDArray[Any], Floats]:
-    """A read-only copy, in float32 if that loses nothing, and packed rows to compute with."""
+    """A read-only copy, in float32 if that loses nothing, and rows to compute with."""
     given = plain_array("unary", value)
     if given.ndim not in (3, 4) or given.size == 0:
         raise ValueError(
             f"unary must have shape (H, W, K) or (Z, H, W, K) with no empty axis, got {given.shape}"
         )
-    fits = np.can_cast(given.dtype, np.float32)
-    require_memory((4 if fits else 12) * given.size, f"unary of shape {given.shape}")
-    packed = packed_zeros(given.size)
-    rounded = unpacked(packed, given.shape)
+    fits, (*shape, count) = np.can_cast(given.dtype, np.float32), given.shape
+    per_pixel = 4 * (count + HALF_LANES) + (0 if fits else 8 * count)
+    require_memory(per_pixel * math.prod(shape), f"unary of shape {given.shape}")
+    rows = empty_rows(math.prod(shape), count)
+    padded = rows.reshape(*shape, -1)
+    rounded = padded[..., :count]
     unary: NDArray[Any] = rounded if fits else np.empty(given.shape)
 
-    def copy(rows: slice) -> bool:
-        unary[rows] = part = given[rows]
+    def copy(part: slice) -> bool:
+        padded[part] = np.inf
+        unary[part] = costs = given[part]
         if not fits:
             # A difference too large for float32 may as well be +inf, and NaN is refused below.
             with np.errstate(over="ignore", invalid="ignore"):
-                np.subtract(unary[rows], part.min(axis=-1, keepdims=True), out=rounded[rows])
-        return bool(np.isfinite(unary[rows]).all())
+                np.subtract(unary[part], costs.min(axis=-1, keepdims=True), out=rounded[part])
+        return bool(np.isfinite(costs if fits else unary[part]).all())
 
     pieces = runs(len(given), max(1, _VALUES_AT_ONCE // given[0].size))
     if not all(parallel_map(copy, [slice(*piece) for piece in pieces])):
         _refuse_impossible(unary)
     unary.flags.writeable = False
-    return unary, packed
+    return unary, rows
 
 
 def _refuse_impossible(unary: NDArray[Any]) -> None:

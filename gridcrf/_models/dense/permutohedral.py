@@ -6,35 +6,30 @@ the permutohedral lattice"). Only vertices next to a point exist. Vertex 0 stand
 the others, and holds zeros.
 """
 
-import math
 from collections.abc import Callable
-from functools import partial
-from itertools import accumulate, product
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._engine.jit import lean_kernel
-from gridcrf._engine.simd import LANES, load, vectors
-from gridcrf._engine.threads import parallel_map, row_bands, thread_count
-from gridcrf._models.dense.layout import (
-    Span,
-    block_zeros,
-    lanes_in_use,
-    packed_zeros,
-    runs,
-    unpacked,
+from gridcrf._engine.simd import HALF_LANES
+from gridcrf._engine.threads import parallel_map, thread_count
+from gridcrf._models.dense.chains import Chains, blur_along, find_chains
+from gridcrf._models.dense.corners import (
+    GROUP,
+    Corners,
+    Labels,
+    slice_labels,
+    slice_rows,
+    splat_labels,
+    splat_rows,
 )
-from gridcrf._models.dense.numbering import Numbering, Numbers
+from gridcrf._models.dense.layout import Span, empty_rows, flat, runs, zero_rows
+from gridcrf._models.dense.numbering import Numbering
 from gridcrf._models.dense.simplices import Features, Floats, Keys, enclosing_simplices, key_steps
-
-# Up to three remainders. The compiler knows a tuple's length, and unrolls the loop over it.
-Group = tuple[int, ...]
 
 _POINTS_AT_ONCE = 6000  # Their keys stay in the cache.
 _POINTS_IN_A_SHARD = 1 << 15
-_POINTS_IN_A_PASS = 256
 
 
 class Permutohedral:
@@ -45,51 +40,58 @@ class Permutohedral:
 
     def __init__(self, features: Features, width: int) -> None:
         """`width` is the most values that a point will have, for the check of memory."""
-        self._vertices = np.empty((len(features) + 1, features.shape[1]), np.uint32)
-        self._weights = np.empty(self._vertices.shape, np.float32)
+        shape = len(features) + 1, features.shape[1]
+        self._corners = Corners(np.empty(shape, np.uint32), np.empty(shape, np.float32))
         # A point has one vertex of each remainder, so the remainders can be worked on apart.
-        self._by_remainder = [Numbering() for _ in self._vertices]
-        all_runs = [slice(*run) for run in runs(features.shape[1], _POINTS_AT_ONCE)]
-        for batch in runs(len(all_runs), 2 * thread_count()):
-            self._add_points(features, all_runs[slice(*batch)])
+        self._by_remainder = [Numbering() for _ in range(shape[0])]
+        self._runs = [slice(*run) for run in runs(shape[1], _POINTS_AT_ONCE)]
+        for batch in runs(len(self._runs), 4 * thread_count()):
+            self._add_points(features, self._runs[slice(*batch)])
             self._require_room(width)
-        *self._offsets, self._n_vertices = accumulate(map(len, self._by_remainder), initial=0)
-        self._vertices += np.array(self._offsets, np.uint32)[:, None]
-        groups = np.array_split(range(len(self._vertices)), math.ceil(len(self._vertices) / 3))
-        self._groups: list[Group] = [tuple(group.tolist()) for group in groups]
-        self._neighbours = self._find_neighbours()
+        # Remainder r has the vertices from r * stride + 1 on.
+        self._stride = max(map(len, self._by_remainder))
+        self._n_vertices = shape[0] * self._stride
+        self._chains = self._link_vertices()
         self._normalise()
 
-    def splat(self, rows: Floats, width: int) -> Floats:
-        """From the points' packed rows to the vertices' blocks."""
-        return self._summed(partial(_splat, rows, width, lanes_in_use(width)), width)
-
-    def splat_labels(self, labels: NDArray[np.int32], width: int) -> Floats:
-        """The same, for rows that are 1 at a label and 0 elsewhere."""
-        return self._summed(partial(_splat_labels, labels), width)
-
-    def blur(self, values: Floats) -> Floats:
-        """In place, and returns `values`."""
-        [spare], bands = block_zeros(values.shape[1], 1), row_bands(values.shape[1], LANES)
-        for block in values:
-            old, new = block, spare
-            for neighbours in self._neighbours:
-                parallel_map(partial(_blur, neighbours, old, new), bands)
-                old, new = new, old
-            if old is spare:
-                block[:] = spare
-        return values
-
-    def add_slice(self, values: Floats, points: Span, out: Floats) -> None:
-        """Add the values at some of the points to the first places of the blocks `out`."""
-        for group in self._groups:
-            _add_slice(self._vertices, self._weights, group, points, values, out)
+    def vertex_rows(self, width: int) -> Floats:
+        """Room for values at the vertices."""
+        return empty_rows(self._n_vertices + 1, width)
 
     def spread(self, values: Floats) -> Floats:
         """Splat and blur the points' (..., K) values."""
-        rows = packed_zeros(values.size)
-        unpacked(rows, values.shape)[...] = values
-        return self.blur(self.splat(rows, values.shape[-1]))
+        width = values.shape[-1]
+        rows = zero_rows(values.size // width, width)
+        flat(rows)[:, :width] = values.reshape(-1, width)
+        return self.spread_rows(rows, self.vertex_rows(width))
+
+    def spread_rows(self, rows: Floats, out: Floats) -> Floats:
+        """The same, from the points' rows into `vertex_rows`, which it returns."""
+        return self._spread(
+            lambda first, points, sums: splat_rows(rows, self._corners, first, points, sums), out
+        )
+
+    def spread_labels(self, labels: Labels, width: int) -> Floats:
+        """The same, for rows that are 1 at a label and 0 elsewhere."""
+
+        def splat(first: int, points: Span, sums: Floats) -> None:
+            splat_labels(labels, self._corners, first, points, flat(sums))
+
+        return self._spread(splat, self.vertex_rows(width))
+
+    def add_slice(self, values: Floats, start: int, base: Floats, out: Floats) -> None:
+        """`out` = `base` + the vertices' `values` at as many points, from `start` on."""
+        slice_rows(self._corners, start, values, base, out)
+
+    def slice_labels(self, values: Floats, labels: Labels) -> Floats:
+        """At each point, the value of its label."""
+        out = np.zeros(len(labels), np.float32)
+
+        def read(run: slice) -> None:
+            slice_labels(labels[run], self._corners, run.start, flat(values), out[run])
+
+        parallel_map(read, self._runs)
+        return out
 
     def slice_at(self, values: Floats, features: Features, out: Floats) -> None:
         """Write to (K, ...) planes the values at any points, which have (d, ...) features.
@@ -97,139 +99,75 @@ class Permutohedral:
         They lack the factor 1 / sqrt(s_i), which only the lattice's own points have.
         """
         keys, weights = enclosing_simplices(features.reshape(len(features), -1))
-        vertices, sums = np.empty(keys.shape, np.uint32), block_zeros(keys.shape[1], len(out))
+        vertices, sums = np.empty(keys.shape, np.uint32), zero_rows(keys.shape[1], len(out))
         for r, numbering in enumerate(self._by_remainder):
-            numbering.find(keys[r], self._offsets[r], vertices[r])
-        for group in self._groups:
-            _add_slice(vertices, weights, group, (0, keys.shape[1]), values, sums)
-        for k, plane in enumerate(out):
-            plane[...] = sums[k // LANES, :, k % LANES].reshape(plane.shape)
+            numbering.find(keys[r], r * self._stride, vertices[r])
+        slice_rows(Corners(vertices, weights), 0, values, sums, sums)
+        out[...] = flat(sums).T[: len(out)].reshape(out.shape)
 
     def _add_points(self, features: Features, batch: list[slice]) -> None:
+        vertices, weights = self._corners
+
         def enclose(run: slice) -> Keys:
-            keys, self._weights[:, run] = enclosing_simplices(features[:, run])
+            keys, weights[:, run] = enclosing_simplices(features[:, run])
             return keys
 
         by_run = parallel_map(enclose, batch)
 
         def number(r: int) -> None:
             for run, keys in zip(batch, by_run, strict=True):
-                self._by_remainder[r].add(keys[r], self._vertices[r, run])
+                self._by_remainder[r].add(keys[r], vertices[r, run])
 
-        parallel_map(number, range(len(self._vertices)))
+        parallel_map(number, range(len(vertices)))
 
     def _require_room(self, width: int) -> None:
-        directions, count = len(self._vertices), sum(map(len, self._by_remainder))
-        keys, neighbours, values = 48, 8 * directions, 12 * (width + LANES)  # bytes for a vertex
+        directions, count = len(self._by_remainder), sum(map(len, self._by_remainder))
+        keys, chains, values = 48, 9 * directions, 12 * (width + HALF_LANES)  # bytes for a vertex
         require_memory(
-            8 * self._vertices.size + count * (keys + neighbours + values),
+            8 * self._corners.vertices.size + count * (keys + chains + values),
             f"a kernel this narrow, in {directions - 1} dimensions,",
         )
 
-    def _find_neighbours(self) -> Numbers:
-        """(d + 1, 2, M + 1): the vertex after and the vertex before, in each direction."""
-        steps = key_steps(len(self._vertices) - 1)
-        neighbours = np.zeros((len(steps), 2, self._n_vertices + 1), np.uint32)
+    def _link_vertices(self) -> list[Chains]:
+        """Give the vertices their final numbers, and find the chains of each direction."""
+        steps, stride = key_steps(len(self._by_remainder) - 1), self._stride
+        following = np.zeros((len(steps), self._n_vertices + 1), np.uint32)
 
-        def fill(directions: Span) -> None:
-            for direction in range(*directions):
-                after, before = neighbours[direction]
-                for r, here in enumerate(self._by_remainder):
-                    following = (r + 1) % len(steps)
-                    keys, out = here.keys + steps[direction], after[self._offsets[r] + 1 :]
-                    self._by_remainder[following].find(keys, self._offsets[following], out)
-                before[after] = np.arange(len(after))
-                before[0] = 0
+        def link(r: int) -> None:
+            self._corners.vertices[r] += r * stride
+            keys, theirs = self._by_remainder[r].keys, (r + 1) % len(steps)
+            for step, out in zip(steps, following[:, r * stride + 1 :], strict=True):
+                self._by_remainder[theirs].find(keys + step, theirs * stride, out)
 
-        parallel_map(fill, row_bands(len(steps), 8 * self._n_vertices))
-        return neighbours
+        parallel_map(link, range(len(steps)))
+        return parallel_map(lambda in_direction: find_chains(in_direction, stride), following)
 
     def _normalise(self) -> None:
         """Splatting and slicing share their weights, so one factor on them serves both sides."""
-        count = self._weights.shape[1]
-        values = self.spread(np.ones((count, 1), np.float32))
+        weights = self._corners.weights
+        labels = np.zeros(weights.shape[1], np.int32)
+        factors = 1 / np.sqrt(self.slice_labels(self.spread_labels(labels, 1), labels))
+        parallel_map(lambda plane: np.multiply(plane, factors, out=plane), weights)
 
-        def scale(run: Span) -> None:
-            sums = block_zeros(run[1] - run[0], 1)
-            self.add_slice(values, run, sums)
-            self._weights[:, slice(*run)] *= 1 / np.sqrt(sums[0, :, 0])
-
-        parallel_map(scale, runs(count, _POINTS_AT_ONCE))
-
-    def _summed(self, splat: Callable[..., None], width: int) -> Floats:
+    def _spread(self, splat: Callable[[int, Span, Floats], None], out: Floats) -> Floats:
         """Each shard of the points has sums of its own, and each group has its own vertices.
 
         So threads change no order of addition, and no sum of float32 is long enough to drift.
         """
-        shards = runs(self._vertices.shape[1], max(_POINTS_IN_A_SHARD, 8 * self._n_vertices))
-        sums = [block_zeros(self._n_vertices + 1, width) for _ in shards]
+        remainders, count = self._corners.vertices.shape
+        shards = runs(count, max(_POINTS_IN_A_SHARD, 8 * self._n_vertices))
+        sums = [out, *(self.vertex_rows(out[0].size) for _ in shards[1:])]
+        for each in sums:
+            each[0] = 0
 
-        def work(task: tuple[int, Group]) -> None:
-            shard, group = task
-            splat(self._vertices, self._weights, group, shards[shard], sums[shard])
+        def work(task: tuple[int, int]) -> None:
+            shard, first = task
+            sums[shard][first * self._stride + 1 : (first + GROUP) * self._stride + 1] = 0
+            splat(first, shards[shard], sums[shard])
 
-        parallel_map(work, product(range(len(shards)), self._groups))
+        parallel_map(work, product(range(len(shards)), range(0, remainders, GROUP)))
         for other in sums[1:]:
-            sums[0] += other
-        return sums[0]
-
-
-# Unsigned indices spare Numba its test for a negative one.
-@lean_kernel
-def _splat(
-    rows: Floats,
-    width: int,
-    in_use: Floats,
-    vertices: Numbers,
-    weights: Floats,
-    group: Group,
-    points: Span,
-    values: Floats,
-) -> None:
-    for start in range(points[0], points[1], _POINTS_IN_A_PASS):
-        for b in range(len(values)):
-            sums, mask = vectors(values)[b], vectors(in_use)[b]
-            for i in range(start, min(start + _POINTS_IN_A_PASS, points[1])):
-                own = load(rows, i * width + b * LANES) * mask
-                for r in range(len(group)):
-                    corner = np.uint64(group[r]), np.uint64(i)
-                    sums[vertices[corner]] += weights[corner] * own
-
-
-@lean_kernel
-def _splat_labels(
-    labels: NDArray[np.int32],
-    vertices: Numbers,
-    weights: Floats,
-    group: Group,
-    points: Span,
-    values: Floats,
-) -> None:
-    for i in range(*points):
-        label = np.uint64(labels[np.uint64(i)])
-        block, lane = label // np.uint64(LANES), label % np.uint64(LANES)
-        for r in range(len(group)):
-            corner = np.uint64(group[r]), np.uint64(i)
-            values[block, vertices[corner], lane] += weights[corner]
-
-
-@lean_kernel
-def _blur(neighbours: Numbers, block: Floats, blurred: Floats, band: Span) -> None:
-    old, new = vectors(block), vectors(blurred)
-    for vertex in range(*band):
-        after, before = neighbours[0, np.uint64(vertex)], neighbours[1, np.uint64(vertex)]
-        new[vertex] = old[vertex] + 0.5 * (old[after] + old[before])
-
-
-@lean_kernel
-def _add_slice(
-    vertices: Numbers, weights: Floats, group: Group, points: Span, values: Floats, out: Floats
-) -> None:
-    for b in range(len(values)):
-        at_vertices, sums = vectors(values)[b], vectors(out)[b]
-        for i in range(*points):
-            total = sums[i - points[0]]
-            for r in range(len(group)):
-                corner = np.uint64(group[r]), np.uint64(i)
-                total += weights[corner] * at_vertices[vertices[corner]]
-            sums[i - points[0]] = total
+            out += other
+        for chains in self._chains:
+            blur_along(chains, out)
+        return out
