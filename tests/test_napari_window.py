@@ -1,6 +1,9 @@
 """The plugin in a real viewer, on a screen of its own, with a real pointer and keys.
 
-Run with ``pytest -m slow``. It needs Xvfb, xdotool and Mesa. Screenshots go to pytest's tmp_path.
+Run with ``pytest -m slow``. Screenshots go to pytest's tmp_path. On Debian it needs:
+
+    xvfb xdotool libgl1 libegl1 libgl1-mesa-dri libfontconfig1 libdbus-1-3 libxkbcommon-x11-0
+    libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0
 """
 
 import csv
@@ -184,7 +187,6 @@ def test_paint_a_photo_and_refine_the_result(user):
 
 
 def test_count_coins(user):
-    """Its screenshot is docs/images/napari.png."""
     layer = user.viewer.add_image(coins(), name="coins")
     panel = user.opens("Paint")
     user.chooses(panel.mode, "Every")

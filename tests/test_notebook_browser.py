@@ -1,5 +1,8 @@
 """The widget in real browsers, under a mouse, a pen and fingers: `pytest -m slow`.
 
+It needs the packages `notebook` and `selenium`, and on the PATH `chromium` with `chromedriver` and
+`firefox` with `geckodriver`. Pen and touch are emulated pointer events.
+
 Screenshots go to pytest's temporary folder. The tests of one browser share a notebook.
 """
 
