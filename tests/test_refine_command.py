@@ -77,3 +77,19 @@ def test_errors_name_flags_not_keywords(capsys):
     error = capsys.readouterr().err
     assert "--logits" in error
     assert "=" not in error
+
+
+def test_auto_strength_reports_each_strengths_iou_and_uses_the_best(capsys):
+    np.save("map.npy", SOFTMAX)
+    Image.fromarray(np.uint8(TRUTH)).save("truth.png")
+
+    def mean_iou(labels):
+        pairs = [(labels == 0, ~TRUTH), (labels == 1, TRUTH)]
+        return np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs])
+
+    strengths = 0, 0.25, 0.5, 1, 2, 4
+    scores = {s: mean_iou(gridcrf.refine(SOFTMAX, IMAGE, strength=s).labels) for s in strengths}
+    assert refine("map.npy --truth truth.png --strength auto") == 0
+    said = " ".join(capsys.readouterr().err.split())
+    assert ", ".join(f"{s:g} gives {score:.3f}" for s, score in scores.items()) in said
+    assert mean_iou(written()) == max(scores.values()) > scores[0]

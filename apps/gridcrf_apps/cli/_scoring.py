@@ -56,7 +56,7 @@ def best_strength(problem_of: Callable[[Path], Problem], truths: Mapping[Path, P
                 found = problem.labelling(problem.solve(strength=strength))
                 truth = _truth(truths[source], found) if truth is None else truth
                 overlap.add(found.labels, truth)
-    means = {strength: overlap.mean_iou() for strength, tally in overlaps.items()}
+    means = {strength: overlap.mean_iou() for strength, overlap in overlaps.items()}
     best = max(means, key=means.__getitem__)
     tried = ", ".join(f"{strength:g} gives {means[strength]:.3f}" for strength in sorted(means))
     report(f"--strength {best:g} has the best mean IoU on {len(sources)} of the images: {tried}")

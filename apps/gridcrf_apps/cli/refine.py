@@ -75,7 +75,7 @@ def _strength(context: click.Context, option: click.Parameter, text: str) -> flo
 @click.option(
     "--confidence",
     type=_options.FiniteRange(0, 1, min_open=True, max_open=True),
-    help="For a mask: how often its labels are right.",
+    help="For a mask: how far to trust its labels against the image. By default 0.4.",
 )
 @click.option(
     "--unknown",
