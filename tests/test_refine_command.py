@@ -90,6 +90,6 @@ def test_auto_strength_reports_each_strengths_iou_and_uses_the_best(capsys):
     strengths = 0, 0.25, 0.5, 1, 2, 4
     scores = {s: mean_iou(gridcrf.refine(SOFTMAX, IMAGE, strength=s).labels) for s in strengths}
     assert refine("map.npy --truth truth.png --strength auto") == 0
-    said = " ".join(capsys.readouterr().err.split())
+    said = capsys.readouterr().out
     assert ", ".join(f"{s:g} gives {score:.3f}" for s, score in scores.items()) in said
     assert mean_iou(written()) == max(scores.values()) > scores[0]
