@@ -3,6 +3,7 @@
 Each step imports what it needs, since it runs in a process of its own.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +22,7 @@ class Job(NamedTuple):
 
 
 def rehearse(steps: list[tuple[str, int]]) -> None:
+    gc.disable()  # The process is short, and compiling keeps most of what it makes.
     for name, at in steps:
         JOBS[name].steps[at]()
 
@@ -94,12 +96,13 @@ def _learning() -> None:
     Segmenter(max_samples=200, verbose=False).fit([_photo()], [_DISC]).predict_proba(_photo())
 
 
-def _grid(solver: str, term: str, n_labels: int = 32) -> None:
+def _grid(solver: str, term: str, n_labels: int = 4) -> None:
     from gridcrf._models.grid import GridCRF
     from gridcrf._models.pairwise import Potts, TruncatedLinear, TruncatedQuadratic
     from gridcrf.solvers._solve import solve
 
-    unary = np.random.default_rng(0).random((20, 20, n_labels), np.float32)
+    side = 200 if solver == "graph-cut" else 20  # A cut of a large lattice merges blocks.
+    unary = np.random.default_rng(0).random((side, side, n_labels), np.float32)
     terms: Any = {"linear": TruncatedLinear(0.1, 12), "potts": Potts(0.1)}
     terms |= {"quadratic": TruncatedQuadratic(0.1, 144), "table": Potts(0.1).table(n_labels)}
     solve(GridCRF(unary, terms[term]), solver, max_iter=2, trace=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from skimage.measure import label
+from skimage import measure
 
 from gridcrf._checks import ArgumentError
 from gridcrf._labels.probabilities import Labels
@@ -62,7 +62,7 @@ def numbers_objects(masks: list[NDArray[Any]], values: Labels, unknown: float | 
             numbers, sizes = np.unique(part[part != 0], return_counts=True)
             areas[values.searchsorted(numbers)] += sizes
             seen += len(numbers)
-            pieces += label(part, return_num=True)[1]
+            pieces += measure.label(part, return_num=True)[1]
     if pieces > _MOST_PIECES * seen or areas.sum() < _LEAST_AREA * pieces:
         return False
     small, large = np.quantile(areas[areas > 0], [0.25, 0.75]) if seen else (1, 1)

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from gridcrf import GaussianCRF, io, restore
+import gridcrf
+from gridcrf import GaussianCRF, io
 from gridcrf_apps._compare.pictures import (
     Pixels,
     check_size,
@@ -30,6 +31,8 @@ def denoising(kind: str | None, request: Request) -> Task:
     seen, clean = read_grey(path), None
     if request.reference:
         clean, request = read_grey(request.reference, seen), request._replace(add_noise=False)
+    if not request.image and request.add_noise is None:  # The samples are clean.
+        request = request._replace(add_noise=True)
     if not (kind or request.labels or request.pairwise) and len(np.unique(seen)) == 2:
         kind = "binary"
     task = {"binary": _binary, "gaussian": _gaussian}.get(kind or "", _grey_levels)(
@@ -65,7 +68,11 @@ def _noisy_greys(
 ) -> tuple[Pixels, Pixels | None, float, str]:
     """The noisy picture, the clean one if it is known, the noise's sigma, and words for it."""
     noisy: Pixels = middle(seen, size).astype(np.float32)
-    sigma = restore(noisy, noise="gaussian", strength=0).sigma or 0.0
+    sigma = (
+        0.0
+        if request.add_noise
+        else gridcrf.restore(noisy, noise="gaussian", strength=0).sigma or 0.0
+    )
     if request.add_noise or (request.add_noise is None and sigma < _NOISY_SIGMA):
         clean, sigma, origin = shrunk(seen, size), _ADDED_SIGMA, "added"
         noisy = np.random.default_rng(request.seed).normal(clean, sigma)
@@ -100,7 +107,9 @@ def _grey_levels(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
 def _binary(seen: Pixels, clean: Pixels | None, request: Request) -> Task:
     size = request.size or _BINARY_SIZE
     noisy = middle(two_valued(seen), size)
-    rate = restore(noisy, noise="binary", strength=0).rate or 0.0
+    rate = (
+        0.0 if request.add_noise else gridcrf.restore(noisy, noise="binary", strength=0).rate or 0.0
+    )
     if request.add_noise or (request.add_noise is None and rate < _NOISY_FLIPS):
         clean, rate, origin = two_valued(shrunk(seen, size)), _ADDED_FLIPS, "flipped at random"
         noisy = clean ^ (np.random.default_rng(request.seed).random(clean.shape) < rate)

@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from gridcrf import GridCRF, Scene, io
+import gridcrf
+from gridcrf import GridCRF, io
 from gridcrf.support import class_colours, for_screen
 from gridcrf_apps._compare import random_models, restoration
 from gridcrf_apps._compare.pictures import Pixels, heading, read_picture
@@ -45,7 +46,7 @@ def _segmentation(request: Request) -> Task:
     if not (request.scribbles or request.reference):
         request = request._replace(reference=sample_path("coffee_truth.png"))
     truth = io.read_mask(request.reference, picture) if request.reference else None
-    usual, classes = Scene(pixels).model(strokes.labels)
+    usual, classes = gridcrf.Scene(pixels).model(strokes.labels)
     request = request._replace(connectivity=request.connectivity or usual.connectivity)
     assert usual.weights is not None
     crf = request.model(usual.unary, Prior("potts", 1), usual.weights[: request.n_directions])
