@@ -100,9 +100,9 @@ def on_threads(count, function):
         numba.config.NUMBA_NUM_THREADS = before
 
 
-def two_threads_over_one(seconds):
+def two_threads_over_one(seconds, turns=21):
     """The two take turns, so that a change in the machine's load falls on both."""
-    return np.median([on_threads(1, seconds) / on_threads(2, seconds) for _ in range(21)])
+    return np.median([on_threads(1, seconds) / on_threads(2, seconds) for _ in range(turns)])
 
 
 def peak_bytes(function):
@@ -122,14 +122,16 @@ def scaling(_):
             small, large = (partial(ours, solver, *problem) for problem in sizes)
             ratios = (
                 two_threads_over_one(lambda run=small: timed(run, 1)[0]),
+                two_threads_over_one(lambda run=large: timed(run, 1)[0], turns=3),
                 timed(large, 3)[0] / timed(small, 3)[0],
                 peak_bytes(large) / peak_bytes(small),
             )
             yield solver, *(f"{ratio:.2f}" for ratio in ratios)
         copying = two_threads_over_one(partial(copy_seconds, 40 << 20))
-        yield "a copy of 40 MiB", f"{copying:.2f}", "", ""
+        yield "a copy of 40 MiB", f"{copying:.2f}", "", "", ""
 
-    print_table(["solver", "2 threads over 1", "10x pixels: time", "10x pixels: memory"], rows())
+    larger = ["10x pixels: 2 threads over 1", "10x pixels: time", "10x pixels: memory"]
+    print_table(["solver", "2 threads over 1", *larger], rows())
 
 
 def assembly(_):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from gridcrf._models.pairwise import DistanceTerm
 
 # Models of one shape, such as an image's tiles, share what their stencil has worked out.
 _shared_stencil = lru_cache(maxsize=64)(Stencil)
+_VALUES_AT_ONCE = 1 << 17  # They are still in the cache when they are checked.
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -94,11 +95,31 @@ class GridCRF:
     def _stencil(self) -> Stencil:
         return _shared_stencil(self.shape, self.offsets)
 
+    @cached_property
+    def _costs(self) -> Costs:
+        weights, tables = edge_costs(self)
+        count, edges = self.n_labels, (len(weights), math.prod(self.shape))
+        return Costs(
+            self.unary.reshape(-1, count),
+            weights.reshape(edges),
+            tables.reshape(*edges, count, count),
+            self._stencil.numbering,
+        )
+
+    @cached_property
+    def _weight_range(self) -> tuple[float, float]:
+        """The least weight and the greatest."""
+        if self.weights is None:
+            return 1.0, 1.0
+        parts = (self.weights.ravel()[slice(*band)] for band in row_bands(self.weights.size, 1))
+        ends = np.array(parallel_map(lambda part: (part.min(), part.max()), parts))
+        return float(ends.min()), float(ends.max())
+
     def energy(self, labels: ArrayLike) -> float:
         """E(labels) for integers from 0 to K - 1 in the lattice's shape, summed in float64."""
         labels = checked_labelling("labels", labels, self.shape, self.n_labels).reshape(-1)
         is_free = isinstance(self.pairwise, DistanceTerm)
-        return sum_by_rows(row_energies, flat_costs(self), 4, labels, is_free)
+        return sum_by_rows(row_energies, self._costs, 4, labels, is_free)
 
     def conditional_costs(self, labels: ArrayLike) -> NDArray[np.float64]:
         """The cost of each label at each pixel, given the labels of its neighbours.
@@ -106,13 +127,10 @@ class GridCRF:
         The result has the shape of `unary`. Changing pixel `p` alone from label `a` to `b` changes
         the energy by `costs[p][b] - costs[p][a]`.
         """
-        labels, costs = (
-            checked_labelling("labels", labels, self.shape, self.n_labels).reshape(-1),
-            flat_costs(self),
-        )
+        labels = checked_labelling("labels", labels, self.shape, self.n_labels).reshape(-1)
         require_memory(8 * self.unary.size, f"conditional_costs of {self!r}")
-        result = costs.unary.astype(np.float64)
-        by_rows(add_costs_with_neighbours, costs, 4 * self.n_labels, labels, result)
+        result = self._costs.unary.astype(np.float64)
+        by_rows(add_costs_with_neighbours, self._costs, 4 * self.n_labels, labels, result)
         return result.reshape(self.unary.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -158,27 +176,17 @@ def edge_costs(crf: GridCRF) -> tuple[NDArray[Any], NDArray[Any]]:
     return np.broadcast_to(weights, edges), np.broadcast_to(tables, (*edges, count, count))
 
 
-def flat_costs(crf: GridCRF) -> Costs:
-    weights, tables = edge_costs(crf)
-    count, edges = crf.n_labels, (len(weights), math.prod(crf.shape))
-    return Costs(
-        crf.unary.reshape(-1, count),
-        weights.reshape(edges),
-        tables.reshape(*edges, count, count),
-        crf._stencil.numbering,
-    )
-
-
-def _float_copy(name: str, array: NDArray[Any]) -> NDArray[Any]:
-    """A C-ordered copy: float32 if that loses nothing, else float64."""
+def _float_copy(name: str, array: NDArray[Any]) -> tuple[NDArray[Any], bool]:
+    """A C-ordered copy, in float32 if that loses nothing, and whether all of it is finite."""
     dtype = np.dtype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
     require_memory(array.size * dtype.itemsize, f"{name} of shape {array.shape}")
-    copy = np.empty(array.shape, dtype)
-    parallel_map(
-        lambda band: np.copyto(copy[slice(*band)], array[slice(*band)]),
-        row_bands(len(array), array[0].size),
-    )
-    return copy
+    copy, rows = np.empty(array.shape, dtype), max(1, _VALUES_AT_ONCE // array[0].size)
+
+    def copy_rows(top: int) -> bool:
+        copy[top : top + rows] = array[top : top + rows]
+        return bool(np.isfinite(copy[top : top + rows]).all())
+
+    return copy, all(parallel_map(copy_rows, range(0, len(array), rows)))
 
 
 def refuse_nan(name: str, costs: NDArray[Any]) -> None:
@@ -192,11 +200,8 @@ def _checked_unary(value: ArrayLike) -> NDArray[Any]:
         raise ValueError(
             f"unary must have shape (H, W, K) or (Z, H, W, K) with no empty axis, got {array.shape}"
         )
-    unary = _float_copy("unary", array)
-    finite = parallel_map(
-        lambda band: np.isfinite(unary[slice(*band)]).all(), row_bands(len(unary), unary[0].size)
-    )
-    if not all(finite):
+    unary, is_finite = _float_copy("unary", array)
+    if not is_finite:
         refuse_nan("unary", unary)
         # NumPy is slow along a short last axis, so most pixels are ruled out by two labels first.
         impossible = np.isinf(unary[..., 0]) & np.isinf(unary[..., -1])
@@ -229,7 +234,7 @@ def _checked_tables(value: ArrayLike, stencil: Stencil, count: int) -> NDArray[A
             f"pairwise must be a term such as Potts(1.0), or a table of shape {shapes[0]}, "
             f"{shapes[1]} or {shapes[2]}, got shape {array.shape}"
         )
-    tables = _float_copy("pairwise", array)
+    tables, _ = _float_copy("pairwise", array)
     if tables.ndim > 3:
         stencil.clear_outside(tables)
     refuse_nan("pairwise", tables)
@@ -242,15 +247,16 @@ def _checked_weights(value: ArrayLike, stencil: Stencil) -> NDArray[Any]:
     if array.shape != edges:
         axes = "D, H, W" if len(edges) == 3 else "D, Z, H, W"
         raise ValueError(f"weights must have shape ({axes}) = {edges}, got {array.shape}")
-    weights = _float_copy("weights", array)
+    weights, is_finite = _float_copy("weights", array)
     stencil.clear_outside(weights)
-    refuse_where("weights", weights, ~np.isfinite(weights), "finite")
+    if not is_finite:
+        refuse_where("weights", weights, ~np.isfinite(weights), "finite")
     weights.flags.writeable = False
     return weights
 
 
 def _refuse_negative_infinity(crf: GridCRF) -> None:
-    if crf.weights is None or crf.weights.min() >= 0:
+    if crf.weights is None or crf._weight_range[0] >= 0:
         return
     if isinstance(crf.pairwise, DistanceTerm):
         forbids: Any = np.isinf(crf.pairwise._profile(crf.n_labels)).any()

@@ -11,7 +11,7 @@ from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.simd import full_like, lane_sum, vectors, where
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
-from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.activity import FOR_ALL_SIDES, NO_NEWS, Activity, before_first_sweep
 from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites, conditional_costs
 from gridcrf.solvers._sweep.tiles import argmin, take
 
@@ -42,7 +42,6 @@ class ICM:
         return _State(lattice, lattice.pack_labels(init), before_first_sweep(lattice))
 
     def step(self, state: _State) -> float:
-        state.activity = next_sweep(state.activity)
         moved, _ = state.lattice.sweep(_sweep, state.labels, state.activity)
         return float(moved.sum()) / math.prod(state.lattice.stripes.shape)
 
@@ -57,6 +56,7 @@ def _sweep(sites: Sites, share: Share, packed: NDArray[Any], activity: Activity)
         moved_in_row = 0.0
         for x in sites.columns:
             if activity.is_settled(sites, y, x):
+                activity.post(sites, y, x, NO_NEWS)
                 continue
             conditional_costs(sites, labels, y, x, cost)
             label, least = argmin(cost)
@@ -66,6 +66,6 @@ def _sweep(sites: Sites, share: Share, packed: NDArray[Any], activity: Activity)
             if moved:
                 labels[y, x, 0] = where(improves, label, labels[y, x, 0])
                 sites.refresh_ghosts(labels, y, x)
-                activity.record(sites, y, x, True)
                 moved_in_row += moved
+            activity.post(sites, y, x, FOR_ALL_SIDES * (moved > 0))
         share.by_row[0, y] = moved_in_row

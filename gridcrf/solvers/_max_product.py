@@ -10,12 +10,22 @@ from gridcrf._checks import checked_number
 from gridcrf._engine import chain
 from gridcrf._engine.colouring import earlier_sides
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.simd import Vector, Vectors, any_lane, full_like, lane_sum, vectors
+from gridcrf._engine.simd import (
+    Vector,
+    Vectors,
+    any_lane,
+    full_like,
+    lane_max,
+    lane_sum,
+    maximum,
+    prefetch,
+    vectors,
+)
 from gridcrf._models.costs import Costs, Labels
-from gridcrf._models.grid import GridCRF, flat_costs
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
-from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.activity import FOR_ALL_SIDES, NO_NEWS, Activity, before_first_sweep
 from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
 from gridcrf.solvers._sweep.messages import Messages, start_messages, update
 from gridcrf.solvers._sweep.semirings import MIN_SUM
@@ -41,12 +51,14 @@ class _State:
     latest: _Decoded
     best_labels: NDArray[Any]
     best_energy: float = np.inf  # less `lattice.removed`
+    latest_is_best: bool = False  # The next sweep copies it, each row on the core that holds it.
     has_settled: bool = False
 
     def offer(self, labels: NDArray[np.int32]) -> None:
         energy = self.crf.energy(labels) - self.lattice.removed
         if energy < self.best_energy:
             self.best_labels, self.best_energy = self.lattice.pack_labels(labels), energy
+            self.latest_is_best = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,14 +100,13 @@ class MaxProduct:
         if isinstance(state, OneRow):
             state.answer = state.answer or _solve_chain(state)
             return 0.0
-        state.activity = next_sweep(state.activity)
+        backup = state.best_labels if state.latest_is_best else state.best_labels[:0]
         changes, energies = state.lattice.sweep(
-            _sweep, state.messages, state.activity, state.latest
+            _sweep, state.messages, state.activity, state.latest, backup
         )
         change, energy = float(changes.max()), float(energies.sum())
-        if energy < state.best_energy:
-            state.best_energy = energy
-            np.copyto(state.best_labels, state.latest.labels)
+        state.latest_is_best = energy < state.best_energy
+        state.best_energy = min(state.best_energy, energy)
         if change <= _SETTLED and not state.has_settled:
             state.has_settled = True
             state.offer(_decode_in_reading_order(state))
@@ -104,7 +115,8 @@ class MaxProduct:
     def result(self, state: _State | OneRow) -> Estimate:
         if isinstance(state, OneRow):
             return state.answer or _solve_chain(state)
-        return Estimate(state.lattice.unpack_labels(state.best_labels))
+        best = state.latest.labels if state.latest_is_best else state.best_labels
+        return Estimate(state.lattice.unpack_labels(best))
 
 
 def _solve_chain(row: OneRow) -> Estimate:
@@ -169,19 +181,31 @@ def _add_sides(
 
 @lean_kernel
 def _sweep(
-    sites: Sites, share: Share, messages: Messages, activity: Activity, latest: _Decoded
+    sites: Sites,
+    share: Share,
+    messages: Messages,
+    activity: Activity,
+    latest: _Decoded,
+    backup: NDArray[Any],
 ) -> None:
-    tiles, labels = vectors(share.tiles), vectors(latest.labels)
+    """The labels of the sweep before are copied to `backup`, unless that is empty."""
+    tiles, labels, site = vectors(share.tiles), vectors(latest.labels), 0
     for y in share.rows:
-        change = energy = 0.0
+        largest, energy, energies = full_like(tiles[0, 0], 0.0), 0.0, latest.energies[y]
         for x in sites.columns:
+            if len(backup):
+                vectors(backup)[y, x, 0] = labels[y, x, 0]
+            news = NO_NEWS
             if not activity.is_settled(sites, y, x):
-                change = max(change, update(sites, share, messages, activity, y, x))
-                before = labels[y, x, 0]
-                latest.energies[y, x] = lane_sum(_decode(sites, messages, latest, y, x, tiles))
-                activity.record(sites, y, x, any_lane(labels[y, x, 0] != before))
-            energy += latest.energies[y, x]
-        share.by_row[0, y], share.by_row[1, y] = change, energy
+                site, lead = activity.visit(site, y, x)
+                prefetch(labels[y, x], lead)
+                change, news = update(sites, share, messages, y, x, lead)
+                largest, before = maximum(change, largest), labels[y, x, 0]
+                energies[np.uintp(x)] = lane_sum(_decode(sites, messages, latest, y, x, tiles))
+                news |= FOR_ALL_SIDES * any_lane(labels[y, x, 0] != before)
+            activity.post(sites, y, x, news)
+            energy += energies[np.uintp(x)]
+        share.by_row[0, y], share.by_row[1, y] = lane_max(largest), energy
 
 
 def _decode_in_reading_order(state: _State) -> NDArray[np.int32]:
@@ -190,7 +214,7 @@ def _decode_in_reading_order(state: _State) -> NDArray[np.int32]:
     In a sweep, the pixels of the first colour choose alone, and could side with different minima of
     equal energy. This order prevents that, but is serial, so it waits until the messages settle.
     """
-    stripes, sites, costs = state.lattice.stripes, state.lattice.sites, flat_costs(state.crf)
+    stripes, sites, costs = state.lattice.stripes, state.lattice.sites, state.crf._costs
     ahead, ghosts = sites.unary.copy(), stripes.ghosts
     top, bottom, right = stripes.rows[0], stripes.rows[-1] + 1, ghosts + stripes.columns
     for d, step in enumerate(costs.pixels.steps):

@@ -20,7 +20,7 @@ from gridcrf._engine.simd import (
     where,
 )
 from gridcrf._models.costs import Costs, sum_by_rows
-from gridcrf._models.grid import GridCRF, flat_costs
+from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import Estimate
 from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
 from gridcrf.solvers._sweep.terms import largest_edge_cost
@@ -86,7 +86,7 @@ def _bound(state: _State, marginals: NDArray[np.float32]) -> float:
         # Any marginals give a bound. A trace of probability on a huge cost would ruin it.
         kept = np.where(marginals > _NEGLIGIBLE, marginals, np.float64(0)).reshape(-1, count)
         kept /= kept.sum(axis=1, keepdims=True)
-        free_energy = sum_by_rows(_exact_free_energy, flat_costs(crf), count, kept)
+        free_energy = sum_by_rows(_exact_free_energy, crf._costs, count, kept)
     return -free_energy - 1e-12 * (abs(free_energy) + pixels)
 
 

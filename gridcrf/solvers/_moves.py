@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._models.costs import Costs, Labels
-from gridcrf._models.grid import GridCRF, edge_weights, flat_costs
+from gridcrf._models.grid import GridCRF, edge_weights
 from gridcrf._models.pairwise import DistanceTerm
 
 # These stand in for +inf, so that a move from a forbidden labelling still breaks fewer rules if it
@@ -24,7 +24,7 @@ def move_costs(crf: GridCRF) -> Costs:
 
     Weights are 0 at the border, so an arc that wraps round to another row is harmless.
     """
-    costs, term = flat_costs(crf), crf.pairwise
+    costs, term = crf._costs, crf.pairwise
     unary, weights = costs.unary, edge_weights(crf).reshape(costs.weights.shape)
     table = term._profile(crf.n_labels) if isinstance(term, DistanceTerm) else term
     if max(_size_limit(unary), _size_limit(weights) * _size_limit(table)) > _LARGEST_COST:

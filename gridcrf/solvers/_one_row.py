@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridcrf._checks import require_memory
-from gridcrf._models.grid import GridCRF, flat_costs, has_table_for_each_edge
+from gridcrf._models.grid import GridCRF, has_table_for_each_edge
 from gridcrf.solvers._protocol import Estimate
 
 
@@ -30,7 +30,7 @@ class OneRow:
 
     def arrays(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
         """Unary costs (T, K), tables (1 or T - 1, K, K), and weights (T - 1,) or None."""
-        crf, costs = self.crf, flat_costs(self.crf)
+        crf, costs = self.crf, self.crf._costs
         require_memory(8 * (3 * crf.unary.size + 3 * crf.n_labels**2), f"solving {crf!r}")
         tables = costs.tables[self.direction, self.along]
         if has_table_for_each_edge(crf) and len(tables) > 1:

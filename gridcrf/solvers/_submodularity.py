@@ -31,7 +31,7 @@ def geometry(crf: GridCRF) -> Geometry:
     if not has_edges.any():
         return Geometry.METRIC
     if isinstance(crf.pairwise, DistanceTerm):
-        return _distance_geometry(crf.pairwise._profile(crf.n_labels), crf.weights)
+        return _distance_geometry(crf.pairwise._profile(crf.n_labels), *crf._weight_range)
     tables = crf.pairwise.reshape(-1, crf.n_labels, crf.n_labels)
     if crf.weights is None:
         least = greatest = np.ones(len(tables))
@@ -43,8 +43,8 @@ def geometry(crf: GridCRF) -> Geometry:
     return min(_table_geometry(tables, greatest > 0, 1.0), _table_geometry(tables, least < 0, -1.0))
 
 
-def _distance_geometry(profile: NDArray[np.float64], weights: NDArray[Any] | None) -> Geometry:
-    least, greatest = (1.0, 1.0) if weights is None else (weights.min(), weights.max())
+def _distance_geometry(profile: NDArray[np.float64], least: float, greatest: float) -> Geometry:
+    """For weights from `least` to `greatest`."""
     step = profile[-1]
     if (step > 0 and least < 0) or (step < 0 and greatest > 0):
         return Geometry.OTHER

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from gridcrf._checks import checked_number, require_memory
 from gridcrf._engine import chain
 from gridcrf._engine.jit import lean_kernel
-from gridcrf._engine.simd import LANES, lane_sum, vectors, where
+from gridcrf._engine.simd import LANES, full_like, lane_max, lane_sum, maximum, vectors, where
 from gridcrf._models.grid import GridCRF, edge_costs
 from gridcrf.solvers._one_row import OneRow
 from gridcrf.solvers._protocol import Estimate
-from gridcrf.solvers._sweep.activity import Activity, before_first_sweep, next_sweep
+from gridcrf.solvers._sweep.activity import NO_NEWS, USUAL_LEAD, Activity, before_first_sweep
 from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
 from gridcrf.solvers._sweep.messages import (
     OUTGOING,
@@ -78,7 +78,6 @@ class SumProduct:
         if isinstance(state, OneRow):
             state.answer = state.answer or self._solve_chain(state)
             return 0.0
-        state.activity = next_sweep(state.activity)
         change, _ = state.lattice.sweep(_sweep, state.messages, state.activity)
         return float(change.max())
 
@@ -148,12 +147,17 @@ def _edge_marginals(state: _State) -> NDArray[np.float32]:
 
 @lean_kernel
 def _sweep(sites: Sites, share: Share, messages: Messages, activity: Activity) -> None:
+    site = 0
     for y in share.rows:
-        change = 0.0
+        largest = full_like(sites.unary_at(y, 0)[0], 0.0)
         for x in sites.columns:
+            news = NO_NEWS
             if not activity.is_settled(sites, y, x):
-                change = max(change, update(sites, share, messages, activity, y, x))
-        share.by_row[0, y] = change
+                site, lead = activity.visit(site, y, x)
+                change, news = update(sites, share, messages, y, x, lead)
+                largest = maximum(change, largest)
+            activity.post(sites, y, x, news)
+        share.by_row[0, y] = lane_max(largest)
 
 
 @lean_kernel
@@ -165,7 +169,7 @@ def _store_cavities(
     count = len(tiles[0])
     for y in share.rows:
         for x in sites.columns:
-            find_cavities(sites, share, messages, y, x)
+            find_cavities(sites, share, messages, y, x, USUAL_LEAD)
             scale = ring.inverse(dot(ring, tiles[0], messages.incoming(sites, y, x, 0)))
             for d in range(sites.n_sides() // 2):
                 for k in range(count):
@@ -182,7 +186,7 @@ def _beliefs(
     for y in share.rows:
         in_row = 0.0
         for x in sites.columns:
-            find_cavities(sites, share, messages, y, x)
+            find_cavities(sites, share, messages, y, x, USUAL_LEAD)
             first, belief = messages.incoming(sites, y, x, 0), vectors(out)[y, x]
             own = ring.to_cost(dot(ring, tiles[0], first))
             at_site = own

@@ -52,6 +52,8 @@ class PottsTerm(_Symmetric, Stateless):
         mass = peak = values[0]
         for k in range(1, len(values)):
             mass, peak = ring.plus(mass, values[k]), ring.better(peak, values[k])
+        if ring.is_idempotent():  # Then the best label is as probable as all together.
+            return values, ring.inverse(peak), change
         from_anywhere = ring.times(mass, change)
         scale = ring.inverse(ring.plus(ring.times(peak, stay), from_anywhere))
         return values, ring.times(stay, scale), ring.times(from_anywhere, scale)

@@ -20,7 +20,7 @@ from gridcrf._engine.simd import (
     shift_up,
     vectors,
 )
-from gridcrf._engine.threads import bands, parallel_map
+from gridcrf._engine.threads import bands, parallel_map, row_bands
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers._protocol import UnsupportedModelError
 from gridcrf.solvers._sweep.edge import Edge, Four
@@ -28,7 +28,7 @@ from gridcrf.solvers._sweep.stripes import Stripes
 from gridcrf.solvers._sweep.terms import Term, pack_edges, spare_shape, table_values
 from gridcrf.solvers._sweep.tiles import argmin
 
-ROWS_AHEAD = 3  # how far a sweep reads ahead
+_ROWS_AHEAD = 3  # how far a sweep reads ahead
 _TILES = 3
 _VALUES_WORTH_A_THREAD = 1 << 16
 
@@ -142,7 +142,7 @@ class Lattice:
         columns, colours, stages = _plan(stripes, threads, rows_worth_a_thread)
         offsets = np.stack([stripes.steps, -stripes.steps], axis=1).reshape(-1, 2)
         planes = np.array([-1, 0, 1] if stripes.plane else [], np.intp)
-        upcoming = (planes * stripes.plane + ROWS_AHEAD) * stripes.grid[1]
+        upcoming = (planes * stripes.plane + _ROWS_AHEAD) * stripes.grid[1]
         self.sites = Sites(
             unary, edges.weights, edges.term, offsets, columns, stripes.ghosts, colours, upcoming
         )
@@ -173,7 +173,12 @@ class Lattice:
 
     def least_labels(self, values: NDArray[Any], sign: float = 1.0) -> NDArray[Any]:
         labels = self.zeros(1)
-        self.sweep(_least_labels, values, sign, labels)
+        rows = self.stripes.rows
+        parallel_map(
+            lambda band: _least_labels(values, sign, rows[slice(*band)], labels),
+            row_bands(len(rows), values[0].size),
+        )
+        self.stripes.fill_ghosts(labels)
         return labels
 
     def _share(self) -> Share:
@@ -226,13 +231,7 @@ def conditional_costs(sites: Sites, labels: Vectors, y: int, x: int, cost: Vecto
 
 
 @lean_kernel
-def _least_labels(
-    sites: Sites, share: Share, values: NDArray[Any], sign: float, out: NDArray[Any]
-) -> None:
-    signed = vectors(share.tiles)[0]
-    for y in share.rows:
-        for x in sites.columns:
-            for k in range(len(signed)):
-                signed[k] = vectors(values)[y, x, k] * sign
-            vectors(out)[y, x, 0] = argmin(signed)[0]
-            sites.refresh_ghosts(vectors(out), y, x)
+def _least_labels(values: NDArray[Any], sign: float, rows: Indices, out: NDArray[Any]) -> None:
+    for y in rows:
+        for x in range(values.shape[1]):
+            vectors(out)[y, x, 0] = argmin(vectors(values)[y, x], sign)[0]

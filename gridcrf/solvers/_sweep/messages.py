@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline, inline_methods, lean_kernel
 from gridcrf._engine.simd import (
+    Vector,
     Vectors,
+    any_lane,
     full_like,
-    lane_max,
     maximum,
     prefetch,
     shift_down,
@@ -21,12 +22,12 @@ from gridcrf._engine.simd import (
     vectors,
     where,
 )
-from gridcrf.solvers._sweep.activity import Activity
+from gridcrf.solvers._sweep.activity import FOR_ITSELF, NO_NEWS, USUAL_LEAD, for_side
 from gridcrf.solvers._sweep.edge import Four
-from gridcrf.solvers._sweep.lattice import ROWS_AHEAD, Lattice, Share, Sites
+from gridcrf.solvers._sweep.lattice import Lattice, Share, Sites
 from gridcrf.solvers._sweep.semirings import Semiring
 
-OUTGOING, _BEFORE = range(2)  # tiles of a share
+OUTGOING, _PRODUCT = range(2)  # tiles of a share
 # A change within float32's last digits is rounding, however large the message.
 _ROUNDING = 1e-6
 # How much `init` favours its labels. Certainty would make propagation as short-sighted as ICM.
@@ -65,77 +66,90 @@ def start_messages(
 
 
 @inline
-def find_cavities(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> None:
+def find_cavities(
+    sites: Sites, share: Share, messages: Messages, y: int, x: int, lead: int
+) -> None:
     """Put in `share.by_side` the site's belief without the message from each side.
 
     They come from partial products. Dividing a belief by a message would fail at +inf.
+    Meanwhile, this asks for the memory that the site `lead` places further on will need.
     """
     ring, unary, tiles = messages.ring, sites.unary_at(y, x), vectors(share.by_side)
-    last, before = len(tiles) - 4, vectors(share.tiles)[_BEFORE]
-    # A four's first tile gathers the unary costs and the fours after it.
-    base = unary
-    for first in range(last, 0, -4):
+    base, ahead = unary, lead * sites.n_sides() * len(unary)
+    if len(tiles) > 4:
+        _gather_other_fours(sites, share, messages, y, x)
+    for first in range(0, len(tiles), 4):
+        if len(tiles) > 4:
+            base = tiles[first]
         a, b, c, d = messages.four_incoming(sites, y, x, first)
         for k in range(len(base)):
+            prefetch(unary, k + lead * len(unary))
+            prefetch(a, k + ahead)
+            prefetch(b, k + ahead)
+            prefetch(c, k + ahead)
+            prefetch(d, k + ahead)
+            ak, bk, ck, dk = a[k], b[k], c[k], d[k]
+            with_ab = ring.times(base[k], ring.times(ak, bk))
+            with_cd = ring.times(base[k], ring.times(ck, dk))
+            tiles[first, k], tiles[first + 1, k] = ring.times(with_cd, bk), ring.times(with_cd, ak)
+            tiles[first + 2, k] = ring.times(with_ab, dk)
+            tiles[first + 3, k] = ring.times(with_ab, ck)
+
+
+@inline
+def _gather_other_fours(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> None:
+    """Put in each four's first tile the unary costs times the messages of all the other fours."""
+    ring, tiles, product = messages.ring, vectors(share.by_side), vectors(share.tiles)[_PRODUCT]
+    before = sites.unary_at(y, x)
+    for first in range(0, len(tiles), 4):
+        a, b, c, d = messages.four_incoming(sites, y, x, first)
+        for k in range(len(before)):
             heard = ring.times(ring.times(a[k], b[k]), ring.times(c[k], d[k]))
-            tiles[first - 4, k] = ring.times(base[k], heard)
-        base = tiles[first - 4]
-    for first in range(0, last + 1, 4):
-        base = tiles[first] if first < last else unary
-        a, b, c, d = messages.four_incoming(sites, y, x, first)
-        for k in range(len(base)):
-            ab, cd = ring.times(a[k], b[k]), ring.times(c[k], d[k])
-            others = ring.times(base[k], before[k]) if first else base[k]
-            if first < last:
-                heard = ring.times(ab, cd)
-                before[k] = ring.times(before[k], heard) if first else heard
-            with_ab, with_cd = ring.times(others, ab), ring.times(others, cd)
-            cavities = (
-                ring.times(with_cd, b[k]),
-                ring.times(with_cd, a[k]),
-                ring.times(with_ab, d[k]),
-                ring.times(with_ab, c[k]),
-            )
-            tiles[first, k], tiles[first + 1, k], tiles[first + 2, k], tiles[first + 3, k] = (
-                cavities
-            )
+            tiles[first, k], tiles[first + 1, k] = before[k], heard
+            product[k] = ring.times(before[k], heard)
+        before = product
+    after = tiles[len(tiles) - 3]  # what the last four heard
+    for first in range(len(tiles) - 8, -1, -4):
+        for k in range(len(after)):
+            tiles[first, k] = ring.times(tiles[first, k], after[k])
+            after[k] = ring.times(after[k], tiles[first + 1, k])
 
 
 @inline
 def update(
-    sites: Sites, share: Share, messages: Messages, activity: Activity, y: int, x: int
-) -> float:
-    """Renew the messages that a site sends, and return the largest change."""
-    find_cavities(sites, share, messages, y, x)
-    change = _send(sites, share, messages, y, x)
-    activity.record(sites, y, x, change > 0)
-    return change
+    sites: Sites, share: Share, messages: Messages, y: int, x: int, lead: int
+) -> tuple[Vector, int]:
+    """Renew the messages that a site sends. Return the largest changes, and the site's news."""
+    find_cavities(sites, share, messages, y, x, lead)
+    change, news = _send(sites, share, messages, y, x, lead)
+    if news and messages.damping:  # The messages have gone only part of their way.
+        news |= FOR_ITSELF
+    return change, news
 
 
 @inline
-def _send(sites: Sites, share: Share, messages: Messages, y: int, x: int) -> float:
-    """Turn the cavities in `share.by_side` into messages, and return the largest change."""
+def _send(
+    sites: Sites, share: Share, messages: Messages, y: int, x: int, lead: int
+) -> tuple[Vector, int]:
+    """Turn the cavities in `share.by_side` into messages."""
     ring, tiles, spare = messages.ring, vectors(share.by_side), vectors(share.spare)
-    outgoing = vectors(share.tiles)[OUTGOING]
-    unary, change = sites.unary_at(y, x), full_like(tiles[0, 0], 0.0)
-    # Asking for later rows bit by bit, amid the arithmetic, hides most of the wait for memory.
-    sites.read_planes_ahead(vectors(sites.weights)[y, x])
-    ahead = ROWS_AHEAD * messages.sent.shape[1] * len(unary)
+    outgoing, zero = vectors(share.tiles)[OUTGOING], full_like(tiles[0, 0], 0.0)
+    # Asking for a later site bit by bit, amid the arithmetic, hides most of the wait for memory.
+    ahead = lead * sites.n_sides() * len(outgoing)
+    largest, news = zero, NO_NEWS
     for side in range(sites.n_sides()):
         edge, message = sites.edge_at(y, x, side), vectors(messages.sent)[y, x, side]
         values, scale, floor = sites.term.message(ring, edge, tiles[side], outgoing, spare)
+        prefetch(vectors(sites.weights)[edge.y, edge.x], (side + lead * sites.n_sides()) >> 1)
+        change = zero
         for k in range(len(message)):
-            prefetch(message, k + ahead * sites.n_sides())
-            prefetch(unary, k + ahead)
+            prefetch(message, k + ahead)
             new, old = ring.plus(ring.times(values[k], scale), floor), message[k]
-            change = maximum(abs(new - old) - _ROUNDING * new, change)
-            message[k] = (1 - messages.damping) * new + messages.damping * old
-        if len(sites.upcoming) and abs(sites.offsets[side, 0]) > ROWS_AHEAD:  # from another plane
-            incoming = messages.incoming(sites, y, x, side)
-            for k in range(len(message)):
-                prefetch(incoming, k + ahead * sites.n_sides())
+            change = maximum(abs(old - new) - _ROUNDING * new, change)
+            message[k] = new + messages.damping * (old - new)
+        largest, news = maximum(change, largest), news | for_side(side) * any_lane(change > 0)
     _refresh_ghosts(sites, vectors(messages.sent)[y], x)
-    return lane_max(change)
+    return largest, news
 
 
 @inline
@@ -173,4 +187,4 @@ def _send_labels(sites: Sites, share: Share, messages: Messages, labels: NDArray
                 for k in range(len(tiles[side])):
                     hint = where(label == k, full_like(label, 0.0), _HINT)
                     tiles[side, k] = messages.ring.from_cost(hint)
-            _send(sites, share, messages, y, x)
+            _send(sites, share, messages, y, x, USUAL_LEAD)

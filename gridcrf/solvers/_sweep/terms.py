@@ -52,9 +52,9 @@ def largest_edge_cost(crf: GridCRF) -> float:
     """A bound on how much the choice of labels can change the cost of one edge."""
     term = crf.pairwise
     costs = term._profile(crf.n_labels) if isinstance(term, DistanceTerm) else term
-    weight = 1.0 if crf.weights is None else max(crf.weights.max(), -crf.weights.min())
+    weight = max(map(abs, crf._weight_range))
     highest, lowest = float(costs.max()), float(costs.min())
-    return math.inf if highest == math.inf else (highest - lowest) * float(weight)
+    return math.inf if highest == math.inf else (highest - lowest) * weight
 
 
 def table_values(crf: GridCRF, slots: int) -> int:
@@ -69,10 +69,9 @@ def pack_edges(crf: GridCRF, dtype: DTypeLike, pack: Pack) -> Edges:
     """`pack(array, scale)` lays `scale` times (*shape, ...) out as (rows, columns, ..., 16)."""
     if not isinstance(crf.pairwise, DistanceTerm):
         return _table_edges(crf, crf.pairwise, np.dtype(dtype), pack)
-    weights = edge_weights(crf)
     scale, power, cap = crf.pairwise._form()
     cap = min(cap, float(crf.n_labels - 1) ** power)
-    extremes = [scale * float(weight) for weight in (weights.min(), weights.max())]
+    extremes = [scale * weight for weight in crf._weight_range]
     if not all(0 <= cost * max(cap, 1) <= _LARGEST_MODERATE_COST for cost in extremes):
         return _table_edges(crf, crf.pairwise.table(crf.n_labels), np.dtype(dtype), pack)
 
@@ -83,7 +82,7 @@ def pack_edges(crf: GridCRF, dtype: DTypeLike, pack: Pack) -> Edges:
         term = LinearTerm(cap, reach=math.ceil(cap) - 1)
     else:
         term = QuadraticTerm(cap, reach=math.ceil(math.sqrt(cap)) - 1)
-    packed = pack(np.moveaxis(weights, 0, -1), scale * min(cap, 1))
+    packed = pack(np.moveaxis(edge_weights(crf), 0, -1), scale * min(cap, 1))
     return Edges(term, packed, 0.0)
 
 

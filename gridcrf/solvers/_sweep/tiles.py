@@ -28,13 +28,13 @@ def add(a: Vectors, b: Vectors, out: Vectors) -> None:
 
 
 @inline
-def argmin(cost: Vectors) -> tuple[Vector, Vector]:
-    """The first label of least cost, and that cost."""
-    least = cost[0]
+def argmin(cost: Vectors, sign: float = 1.0) -> tuple[Vector, Vector]:
+    """The first label at which `sign * cost` is least, and that value."""
+    least = sign * cost[0]
     label = full_like(least, 0.0)
     for k in range(1, len(cost)):
-        label = where(cost[k] < least, k, label)
-        least = minimum(cost[k], least)
+        label = where(sign * cost[k] < least, k, label)
+        least = minimum(sign * cost[k], least)
     return label, least
 
 
