@@ -1,5 +1,7 @@
 """Seeded random models of every kind."""
 
+import dataclasses
+
 import numpy as np
 
 import oracles
@@ -41,7 +43,7 @@ def random_offsets(rng, shape):
 
 
 def replaced(crf, **changes):
-    return GridCRF(**{**vars(crf), **changes})
+    return dataclasses.replace(crf, **changes)
 
 
 def cut_to_tree(crf):

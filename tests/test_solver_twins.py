@@ -5,8 +5,8 @@ import pytest
 
 import oracles
 from gridcrf import iterate, solve
-from gridcrf.solvers import MaxProduct, SumProduct
-from gridcrf.solvers._sweep import lattice
+from gridcrf.solvers import ICM, MaxProduct, SumProduct
+from gridcrf.solvers._sweep import activity, lattice
 from models import TERMS, random_model, random_offsets
 
 LATTICES = {
@@ -88,3 +88,23 @@ def test_max_product_keeps_the_best_labelling_seen(crf):
     for found in iterate(crf, MaxProduct(damping=0.3), max_iter=3):
         seen.append(oracles.energy(crf, twin.sweep()))
         assert found.energy == pytest.approx(min(seen))
+
+
+@pytest.mark.parametrize("solver", [ICM(), MaxProduct(), MaxProduct(damping=0.3), SumProduct()])
+@pytest.mark.parametrize(
+    "connectivity",
+    [4, 8, [(dy, dx) for dy in range(4) for dx in range(-2, 4) if (dy, dx) > (0, 0)]],
+    ids=["4", "8", "42"],
+)
+def test_skipping_settled_sites_changes_nothing(solver, connectivity):
+    crf = random_model("potts", (24, 150), 3, connectivity)
+    crf = type(crf)(crf.unary, crf.pairwise, crf.weights / len(crf.offsets), offsets=crf.offsets)
+    lazy, eager = (solver.start(crf, None, 0) for _ in range(2))
+    for _ in range(60):
+        eager.activity.news[:] = activity.FOR_ITSELF
+        assert solver.step(lazy) == pytest.approx(solver.step(eager), abs=1e-5)
+    assert (lazy.activity.news == activity.NO_NEWS).any()
+    found, expected = solver.result(lazy), solver.result(eager)
+    np.testing.assert_array_equal(found.labels, expected.labels)
+    if expected.marginals is not None:
+        np.testing.assert_allclose(found.marginals, expected.marginals, atol=1e-5)
