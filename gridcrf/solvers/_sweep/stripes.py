@@ -21,7 +21,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gridcrf._engine.colouring import periods
 from gridcrf._engine.jit import inline, lean_kernel
-from gridcrf._engine.simd import LANES, aligned_empty
+from gridcrf._engine.simd import LANES, aligned_zeros
 from gridcrf._engine.stencil import Stencil
 from gridcrf._engine.threads import parallel_map, row_bands
 
@@ -50,10 +50,7 @@ class Stripes:
         self.size = math.prod(self.grid) * LANES
 
     def zeros(self, inner: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-        """Written out by all threads. `np.zeros` leaves that to one, or to faults amid a sweep."""
-        sites = aligned_empty((*self.grid, *inner, LANES), dtype)
-        parallel_map(lambda band: sites[slice(*band)].fill(0), row_bands(len(sites), sites[0].size))
-        return sites
+        return aligned_zeros((*self.grid, *inner, LANES), dtype)
 
     def pack(self, array: NDArray[Any], dtype: DTypeLike, scale: float = 1.0) -> NDArray[Any]:
         """`scale * array` as sites. Lanes that hold no pixel are 0."""
