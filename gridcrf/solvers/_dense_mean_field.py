@@ -22,7 +22,7 @@ from gridcrf._engine.simd import (
 )
 from gridcrf._engine.threads import bands, parallel_map
 from gridcrf._models.dense.compatibility import label_costs
-from gridcrf._models.dense.layout import cached_runs, empty_rows, flat, zero_rows
+from gridcrf._models.dense.layout import cached_runs, empty_rows, flat, paged_empty
 from gridcrf._models.dense.model import DenseCRF
 from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import Floats
@@ -52,7 +52,8 @@ class DenseMeanField:
             3 * crf._unary_rows.nbytes, f"mean field on a model of shape {crf.unary.shape}"
         )
         at_vertices = [lattice.vertex_rows(count) for lattice in crf._filters]
-        state = _State(crf, zero_rows(pixels, count), at_vertices)
+        state = _State(crf, empty_rows(pixels, count), at_vertices)
+        parallel_map(lambda run: state.marginals[run].fill(0), cached_runs(state.marginals))
         if init is None:
             _update(state, [])
         else:
@@ -60,15 +61,17 @@ class DenseMeanField:
         return state
 
     def step(self, state: _State) -> float:
-        crf, messages = state.crf, []
-        for kernel, lattice, room in zip(crf.kernels, crf._filters, state.at_vertices, strict=True):
-            amounts = lattice.spread_rows(state.marginals, room)
-            messages.append((lattice, label_costs(kernel.weight, amounts)))
-        return _update(state, messages)
+        def message(index: int) -> tuple[Permutohedral, Floats]:
+            lattice = state.crf._filters[index]
+            amounts = lattice.spread_rows(state.marginals, state.at_vertices[index])
+            return lattice, label_costs(state.crf.kernels[index].weight, amounts)
+
+        return _update(state, state.crf._for_each_kernel(message))
 
     def result(self, state: _State) -> Estimate:
         rows, count = state.marginals, state.crf.n_labels
-        marginals, labels = np.empty((len(rows), count), np.float32), np.empty(len(rows), np.int32)
+        marginals = paged_empty((len(rows), count), np.float32)
+        labels = np.empty(len(rows), np.int32)
         numbers = np.arange(rows[0].size, dtype=np.float32).reshape(rows[0].shape)
 
         def read(run: slice) -> None:

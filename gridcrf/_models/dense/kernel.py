@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import plain_array, require_memory
 from gridcrf._engine.threads import parallel_map
+from gridcrf._models.dense.layout import paged_empty
 from gridcrf._models.dense.simplices import Features
 from gridcrf._regions import Shape
 
@@ -90,7 +91,7 @@ def features_of(kernel: Kernel, shape: Shape) -> Features:
         planes += _with_widths("contrast", kernel.contrast, list(channels), "channels")
     count = math.prod(shape)
     require_memory(16 * count * (len(planes) + 1), f"a kernel in {len(planes)} dimensions")
-    features = np.empty((len(planes), *shape))
+    features = paged_empty((len(planes), *shape), np.float64)
     parallel_map(lambda i: np.divide(*planes[i], features[i], dtype=np.float64), range(len(planes)))
     return features.reshape(len(planes), count)
 

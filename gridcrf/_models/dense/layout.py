@@ -3,7 +3,11 @@
 They are *rows* of shape (N, B, 8): a place's values lie side by side, padded to B whole vectors.
 """
 
+import math
+from typing import Any
+
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gridcrf._engine.simd import HALF_LANES, aligned_empty, aligned_zeros
 from gridcrf._models.dense.simplices import Floats
@@ -11,6 +15,20 @@ from gridcrf._models.dense.simplices import Floats
 Span = tuple[int, int]
 
 _VALUES_IN_THE_CACHE = 1 << 16
+_HUGE_PAGE = 1 << 21
+
+
+def paged_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """`np.empty` that, if large, lies wholly in huge pages where the system has them.
+
+    NumPy asks for those, but its arrays begin and end in small ones, which are slow to first touch.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _HUGE_PAGE // 4:
+        return aligned_empty(shape, dtype)
+    raw = np.empty(size + -size % _HUGE_PAGE + _HUGE_PAGE, np.uint8)
+    start = -raw.ctypes.data % _HUGE_PAGE
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def zero_rows(count: int, width: int) -> Floats:
@@ -18,7 +36,7 @@ def zero_rows(count: int, width: int) -> Floats:
 
 
 def empty_rows(count: int, width: int) -> Floats:
-    return aligned_empty((count, -(-width // HALF_LANES), HALF_LANES), np.float32)
+    return paged_empty((count, -(-width // HALF_LANES), HALF_LANES), np.float32)
 
 
 def flat(rows: Floats) -> Floats:

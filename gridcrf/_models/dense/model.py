@@ -1,9 +1,9 @@
 """The fully connected CRF: its costs, checked once, and the energy of a labelling."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,9 @@ from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import Floats
 from gridcrf._regions import Shape
 
+Result = TypeVar("Result")
+
+_SMALL_LATTICE = 1 << 20  # values at its vertices
 _VALUES_AT_ONCE = 1 << 17  # They are still in the cache when they are checked.
 
 
@@ -73,10 +76,21 @@ class DenseCRF:
         chosen = self.unary.reshape(len(labels), -1)[np.arange(len(labels)), labels]
         with np.errstate(over="ignore"):
             energy = float(chosen.sum(dtype=np.float64))
-        for kernel, lattice in zip(self.kernels, self._filters, strict=True):
-            costs = label_costs(kernel.weight, lattice.spread_labels(labels, self.n_labels))
-            energy += float(lattice.slice_labels(costs, labels).sum(dtype=np.float64)) / 2
-        return energy
+
+        def pairwise(index: int) -> float:
+            lattice = self._filters[index]
+            amounts = lattice.spread_labels(labels, self.n_labels)
+            costs = label_costs(self.kernels[index].weight, amounts)
+            return float(lattice.slice_labels(costs, labels).sum(dtype=np.float64)) / 2
+
+        return energy + sum(self._for_each_kernel(pairwise))
+
+    def _for_each_kernel(self, work: Callable[[int], Result]) -> list[Result]:
+        """Threads share the work on a large lattice. Small ones go faster side by side."""
+        indices = range(len(self.kernels))
+        if all(f.n_vertices * self._unary_rows[0].size < _SMALL_LATTICE for f in self._filters):
+            return parallel_map(work, indices)
+        return [work(index) for index in indices]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DenseCRF, (self.unary, self.kernels)

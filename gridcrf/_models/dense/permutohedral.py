@@ -24,7 +24,7 @@ from gridcrf._models.dense.corners import (
     splat_labels,
     splat_rows,
 )
-from gridcrf._models.dense.layout import Span, empty_rows, flat, runs, zero_rows
+from gridcrf._models.dense.layout import Span, empty_rows, flat, paged_empty, runs, zero_rows
 from gridcrf._models.dense.numbering import Numbering
 from gridcrf._models.dense.simplices import Features, Floats, Keys, enclosing_simplices, key_steps
 
@@ -41,7 +41,7 @@ class Permutohedral:
     def __init__(self, features: Features, width: int) -> None:
         """`width` is the most values that a point will have, for the check of memory."""
         shape = len(features) + 1, features.shape[1]
-        self._corners = Corners(np.empty(shape, np.uint32), np.empty(shape, np.float32))
+        self._corners = Corners(paged_empty(shape, np.uint32), paged_empty(shape, np.float32))
         # A point has one vertex of each remainder, so the remainders can be worked on apart.
         self._by_remainder = [Numbering() for _ in range(shape[0])]
         self._runs = [slice(*run) for run in runs(shape[1], _POINTS_AT_ONCE)]
@@ -50,13 +50,13 @@ class Permutohedral:
             self._require_room(width)
         # Remainder r has the vertices from r * stride + 1 on.
         self._stride = max(map(len, self._by_remainder))
-        self._n_vertices = shape[0] * self._stride
+        self.n_vertices = shape[0] * self._stride
         self._chains = self._link_vertices()
         self._normalise()
 
     def vertex_rows(self, width: int) -> Floats:
         """Room for values at the vertices."""
-        return empty_rows(self._n_vertices + 1, width)
+        return empty_rows(self.n_vertices + 1, width)
 
     def spread(self, values: Floats) -> Floats:
         """Splat and blur the points' (..., K) values."""
@@ -131,7 +131,7 @@ class Permutohedral:
     def _link_vertices(self) -> list[Chains]:
         """Give the vertices their final numbers, and find the chains of each direction."""
         steps, stride = key_steps(len(self._by_remainder) - 1), self._stride
-        following = np.zeros((len(steps), self._n_vertices + 1), np.uint32)
+        following = np.zeros((len(steps), self.n_vertices + 1), np.uint32)
 
         def link(r: int) -> None:
             self._corners.vertices[r] += r * stride
@@ -155,7 +155,7 @@ class Permutohedral:
         So threads change no order of addition, and no sum of float32 is long enough to drift.
         """
         remainders, count = self._corners.vertices.shape
-        shards = runs(count, max(_POINTS_IN_A_SHARD, 8 * self._n_vertices))
+        shards = runs(count, max(_POINTS_IN_A_SHARD, 8 * self.n_vertices))
         sums = [out, *(self.vertex_rows(out[0].size) for _ in shards[1:])]
         for each in sums:
             each[0] = 0
