@@ -17,6 +17,7 @@ PATCH = 14
 MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
 FOLDS = 3
 MARGIN = 60
+SAM_TRAINING_STEP = 3  # SAM is slow, so it sees only every third training photo.
 FORMS = [(kind, size) for size in ("low", "full") for kind in ("logits", "probabilities", "mask")]
 
 
@@ -79,10 +80,11 @@ def probe_outputs(data: Path, split: str) -> list[Case]:
 def sam_outputs(data: Path, split: str) -> dict[str, list[Case]]:
     """For each set, SAM 2.1's (256, 256) logits after 1, 3 and 5 clicks on each photo."""
     keep_embeddings()
+    step = SAM_TRAINING_STEP if split == "train" else 1
     return {
         name: [
             case._replace(given=logits)
-            for case in cases
+            for case in cases[::step]
             for _, logits in list(sam_logits(case))[::2]
         ]
         for name, cases in click_sets(data, split).items()

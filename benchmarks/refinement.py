@@ -1,6 +1,6 @@
 """`gridcrf.refine` beside pydensecrf.
 
-python benchmarks/refinement.py DATA [networks] [forms] [quality] [instances] [speed]
+python benchmarks/refinement.py DATA [networks] [forms] [quality] [scientific] [instances] [speed]
 
 The first two need the `pretrained` extra. The outputs of the networks and of pydensecrf are cached.
 """
@@ -18,6 +18,7 @@ import gridcrf
 from common import print_table, run_sections, timed
 from instance_cases import KINDS, cells, mean_object_iou
 from network_outputs import FORMS, around_the_object, in_form, network_sets
+from refinement_cases import scientific_sets
 from segmentation_cases import Case, cached, iou, refinement_sets
 
 # The width and weight of the Gaussian kernel, then the two widths and weight of the bilateral one.
@@ -70,7 +71,7 @@ def networks(data: Path) -> None:
     def row(name: str, kind: str) -> list[object]:
         is_sam = name.startswith("SAM")
         train, cases = (
-            (seen[name][2::6], unseen[name][2::3]) if is_sam else (seen[name][::3], unseen[name])
+            (seen[name][2::3], unseen[name][2::3]) if is_sam else (seen[name][::3], unseen[name])
         )
         train = [in_form(case, kind, "full") for case in train]
         train = list(map(around_the_object, train)) if is_sam else train
@@ -152,6 +153,26 @@ def quality(data: Path) -> None:
     )
 
 
+def scientific(data: Path) -> None:
+    def row(name: str, cases: list[Case]) -> list[object]:
+        spacing = (1, 1, 1) if cases[0].truth.ndim == 3 else None
+        before, after = (
+            np.mean(
+                [
+                    iou(gridcrf.refine(c.given, c.image, spacing=spacing, strength=s).labels, c)
+                    for c in cases
+                ]
+            )
+            for s in (0, 1)
+        )
+        return [name, len(cases), f"{before:.3f}", f"{after:.3f}"]
+
+    print_table(
+        ["mean IoU", "images", "input", "gridcrf"],
+        (row(*item) for item in scientific_sets(data, "report").items()),
+    )
+
+
 def speed(data: Path) -> None:
     def row(name: str, cases: list[Case]) -> list[str]:
         peer = np.mean([timed(partial(dense_crf, case, USUAL), 2)[0] for case in cases])
@@ -168,4 +189,4 @@ def speed(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [networks, instances], [forms, quality, speed])
+    run_sections(__doc__, [networks, instances], [forms, quality, scientific, speed])

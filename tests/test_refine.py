@@ -6,7 +6,10 @@ from scipy import ndimage, special
 
 import gridcrf
 import gridcrf.support
+from gridcrf._labels.potts import potts_model
 from gridcrf._refine import field
+from gridcrf._refine.many_classes import coarse_to_fine_labels
+from gridcrf._regions import whole
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 
 ROUGH = np.roll(DISC, 3, axis=1)
@@ -126,6 +129,36 @@ def test_tiles_agree_with_the_whole(monkeypatch):
     monkeypatch.setattr(field, "_TILE_SIDE", 50)
     tiled = gridcrf.refine(given, image)
     np.testing.assert_allclose(tiled.probabilities, whole.probabilities, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "n_directions"), [((37, 50), 4), ((13, 14, 15), 3), ((1, 90), 4)]
+)
+def test_many_classes_get_nearly_the_energy_of_expansion_moves(shape, n_directions):
+    rng = np.random.default_rng(0)
+    broad = np.array([ndimage.gaussian_filter(rng.normal(size=shape), 3) for _ in range(5)])
+    costs = np.float32(broad / broad.std() + rng.normal(0, 0.5, broad.shape))
+    weights = np.float32(rng.uniform(0.1, 0.6, (n_directions, *shape)))
+    cheapest, spacing = costs.argmin(axis=0).astype(np.int32), (1.0,) * len(shape)
+    found = coarse_to_fine_labels(costs, weights, cheapest, whole(shape), spacing)
+    crf = potts_model(costs, weights)
+    best = gridcrf.solve(crf, "graph-cut").energy
+    assert crf.energy(found) - best < 0.15 * (crf.energy(cheapest) - best)
+
+
+def test_thin_lines_of_several_classes_survive():
+    rng, truth = np.random.default_rng(0), np.zeros((120, 120), int)
+    truth[50:110, 20:80], truth[30], truth[:, 101] = 1, 2, 3
+    given = special.softmax(rng.normal(3 * np.eye(4)[truth], 0.7), axis=2)
+    labels = gridcrf.refine(given, rng.normal(50 * truth, 6)).labels
+    assert (labels == truth)[truth > 1].mean() > 0.9 and np.mean(labels == truth) > 0.997
+
+
+@pytest.mark.parametrize(("window", "value"), [(np.s_[:, :8], -5000), (np.s_[2:12, 66:76], 9000)])
+def test_padding_and_bright_objects_do_not_spoil_an_outline(window, value):
+    image = np.random.default_rng(0).normal(40 + 80 * DISC, 10)
+    image[window] = value
+    assert overlap(gridcrf.refine(OBJECT, image).labels, DISC) > 0.96
 
 
 def organs():

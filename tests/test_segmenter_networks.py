@@ -13,6 +13,7 @@ import gridcrf
 from gridcrf._labels.metrics import class_overlaps
 from gridcrf._learn import refiner_training
 from gridcrf._learn.refiner_training import clearly_better
+from gridcrf._refine.parameters import Regression
 from learning_sets import accuracy, blobs
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v2"
@@ -81,19 +82,21 @@ def test_the_refiners_chunks_agree_with_the_whole_image(biased):
 
 
 @pytest.mark.parametrize("version", ["v2", "v3"])
-def test_a_saved_refiner_predicts_what_it_always_did(version):
+def test_a_saved_refiner_predicts_what_it_always_did(version, tmp_path):
     """Never make these files again: if this fails, users' saved models have changed too."""
-    model = gridcrf.load(FIXTURES.parent / version / "segmenter_refiner.npz")
+    gridcrf.load(FIXTURES.parent / version / "segmenter_refiner.npz").save(tmp_path / "again.npz")
+    model = gridcrf.load(tmp_path / "again.npz")
     with np.load(FIXTURES.parent / version / "segmenter_refiner_case.npz") as case:
         found = model.predict_proba((case["logits"], case["image"]))
         assert_allclose(found, case["probabilities"], atol=2e-3)
 
 
-def test_a_refiner_keeps_the_constants_that_it_was_fitted_with(monkeypatch, tmp_path):
+def test_a_refiner_keeps_the_regression_that_it_was_fitted_with(monkeypatch, tmp_path):
     train, (test, _) = coarse(IMAGES, MASKS), coarse(NEW, TRUTH)
-    tuned = refiner_training.REFINE._replace(bandwidth=2.0, floor=0.2)
+    limits, layers = refiner_training.shipped_regression()
+    other = Regression(limits, [*layers[:-1], 0.9 * layers[-1]])
     with monkeypatch.context() as patched:
-        patched.setattr(refiner_training, "REFINE", tuned)
+        patched.setattr(refiner_training, "shipped_regression", lambda: other)
         model = refiner().fit(train, MASKS)
     model.save(tmp_path / "model.npz")
     loaded = gridcrf.load(tmp_path / "model.npz")

@@ -17,7 +17,7 @@ from gridcrf._labels.masks import check_classes, mask_values, numbers_objects
 from gridcrf._labels.probabilities import Labels, from_logits, with_background
 from gridcrf._regions import Region, Shape
 
-_SUMMED_PIXELS = 1 << 16
+_SUMMED_PIXELS = 1 << 13
 _LEAST_UNCLAIMED = 0.05  # The share of pixels that sigmoids must leave to a background.
 
 

@@ -7,10 +7,11 @@ import numpy as np
 from gridcrf._image.resampling import Resampler
 from gridcrf._labels.potts import SolverSettings
 from gridcrf._labels.prediction import ReadingOptions
+from gridcrf._learn.format_2 import OneRoundOfCuts, format_2_rule
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Source
 from gridcrf._refine.field import RefineField
-from gridcrf._refine.parameters import RefineConstants
+from gridcrf._refine.parameters import Regression
 from gridcrf._refine.plan import plan_refinement
 from gridcrf._regions import Shape
 
@@ -19,16 +20,17 @@ class Refiner(NamedTuple):
     """`refine` as a model was fitted with it. Later tuning of `refine` does not reach the model."""
 
     strength: float
-    constants: RefineConstants
+    regression: Regression | None  # None for a model that was first saved in format 2.
 
     def field_for(self, source: Source, geometry: Geometry, factor: float = 1) -> RefineField:
         assert source.own is not None
+        solver = None if self.regression else OneRoundOfCuts()
         return plan_refinement(
             [(source.own, source.image)],
             geometry.spacing,
             ReadingOptions(sigmoids=False),  # The model learns what each channel means.
-            SolverSettings.checked(None, factor * self.strength, seed=0),
-            constants=self.constants,
+            SolverSettings.checked(solver, factor * self.strength, seed=0),
+            rule=self.regression or format_2_rule,
         )
 
 

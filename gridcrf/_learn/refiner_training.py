@@ -21,7 +21,7 @@ from gridcrf._learn.sampling import Survey
 from gridcrf._learn.training import Settings, train
 from gridcrf._learn.unary import Unary
 from gridcrf._learn.views import COARSE_AFFINITIES, FINE_AFFINITIES
-from gridcrf._refine.parameters import REFINE
+from gridcrf._refine.parameters import shipped_regression
 from gridcrf._regions import tiles, whole
 
 _OTHER_STRENGTHS = (0.5, 2.0)
@@ -44,11 +44,11 @@ def train_refiner(data: Labelled, found: Survey, settings: Settings, progress: P
     if best:
         score = _overlaps(data, found, [best])
         for done, strength in enumerate(_OTHER_STRENGTHS, start=1):
-            other = best._replace(refiner=Refiner(strength, REFINE))
+            other = best._replace(refiner=Refiner(strength, shipped_regression()))
             if clearly_better(its_score := _overlaps(data, found, [other]), score):
                 best, score = other, its_score
             stage(progress, 0, 0.2)(done, len(_OTHER_STRENGTHS))
-    refiner = best.refiner if best and best.refiner else Refiner(1.0, REFINE)
+    refiner = best.refiner if best and best.refiner else Refiner(1.0, shipped_regression())
     refined = _Refined(**vars(data), refiner=refiner)
     learned, *held_out = (
         model._replace(refiner=refiner)
@@ -83,7 +83,7 @@ def _plain_refiner(data: Labelled, found: Survey) -> Cascade | None:
     unary = Unary(zeros, zeros + 1, Logistic(picks[:0], picks, picks[:, :0]))
     coarse = potts_field(n_classes, [1], COARSE_AFFINITIES, n_axes).stronger(0)
     fine = potts_field(n_classes, [1, 0], FINE_AFFINITIES, n_axes).stronger(0)
-    scales, refiner = np.ones(3), Refiner(1.0, REFINE)
+    scales, refiner = np.ones(3), Refiner(1.0, shipped_regression())
     return Cascade(
         data.geometry, found.classes, found.colours, unary, scales, coarse, fine, 1, refiner
     )

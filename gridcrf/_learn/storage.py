@@ -1,7 +1,5 @@
 """A fitted model as the named arrays of a model file, and back."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,12 +18,11 @@ from gridcrf._learn.maps import Refiner
 from gridcrf._learn.probe import Probe
 from gridcrf._learn.unary import Unary
 from gridcrf._learn.views import COARSE_AFFINITIES, FINE_AFFINITIES
-from gridcrf._refine.parameters import RefineConstants
+from gridcrf._refine.parameters import N_INPUTS, FieldParameters, Regression
 from gridcrf._regions import whole
 from gridcrf._saved import Stored, cannot_store
 
 _TINY = float(np.finfo(np.float32).smallest_subnormal)
-_FORMAT_2_CONSTANTS = Path(__file__).with_name("format_2_refine.json")  # Never change it.
 
 
 def to_state(model: Cascade) -> dict[str, Any]:
@@ -46,7 +43,7 @@ def to_state(model: Cascade) -> dict[str, Any]:
         **{f"exposure_{name}": np.asarray(value) for name, value in exposure.items()},
         "tones": tones and list(tones),
         "refining": model.refiner and model.refiner.strength,
-        "refine_constants": model.refiner and model.refiner.constants.as_numbers(),
+        **_regression_state(model.refiner.regression if model.refiner else None),
         **probe,
         **_unary_state(model.unary, ""),
         "contrast_scales": model.contrast_scales,
@@ -54,6 +51,13 @@ def to_state(model: Cascade) -> dict[str, Any]:
         **{f"fine_{name}": value for name, value in model.fine._asdict().items()},
         "sharpness": np.array(model.sharpness, np.float64),
     }
+
+
+def _regression_state(regression: Regression | None) -> dict[str, Any]:
+    if regression is None:
+        return {}
+    layers = {f"refine_layer_{index}": layer for index, layer in enumerate(regression.layers)}
+    return {"refine_limits": regression.limits, **layers}
 
 
 def _unary_state(unary: Unary, prefix: str) -> dict[str, Any]:
@@ -126,12 +130,18 @@ def from_state(state: Stored) -> Cascade:
 def _refiner(state: Stored) -> Refiner | None:
     if state.get("refining") is None:
         return None
-    if state.version == 2:  # Its files lack the constants, which were the same for all of them.
-        numbers = json.loads(_FORMAT_2_CONSTANTS.read_text(encoding="utf-8"))
-    else:
-        numbers = state["refine_constants"]
     strength = checked_number("refining", state["refining"], _TINY)
-    return Refiner(strength, RefineConstants.from_numbers(numbers))
+    return Refiner(strength, _regression(state) if "refine_layer_0" in state else None)
+
+
+def _regression(state: Stored) -> Regression:
+    limits, layers, width = state.array("refine_limits", "f", (2, N_INPUTS)), [], N_INPUTS
+    while (name := f"refine_layer_{len(layers)}") in state:
+        layers.append(state.array(name, "f", (width + 1, None)))
+        width = layers[-1].shape[1]
+    if width != len(FieldParameters._fields) or not (limits[0] < limits[1]).all():
+        raise ValueError("refine_limits and the refine layers are not a regression for refine")
+    return Regression(limits, layers)
 
 
 def _tones(state: Stored, n_channels: int) -> ToneCurve | None:

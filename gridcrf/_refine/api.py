@@ -5,7 +5,8 @@
 
 p_i is the classifier's probability. s_i(k) is the share of class k among nearby pixels of like
 colour, after mean field in a `DenseCRF` (`dense_term.py`). contrast_ij is small across the image's
-edges. `field.py` builds and solves this energy, and `plan.py` sets its parameters.
+edges. `field.py` builds and solves this energy, `measures.py` describes the prediction, and
+`parameters.py` sets the energy's parameters from that.
 """
 
 import numpy as np
@@ -52,7 +53,8 @@ def refine(
     image : (H, W) or (H, W, C) array
         Any real dtype and range, and any number of channels.
     solver : str or solver object, optional
-        The solver of the Potts model, as in `gridcrf.solve`. By default, graph cuts.
+        The solver of the Potts model, as in `gridcrf.solve`. By default one graph cut for two
+        classes, and for more, expansion moves from coarse to fine.
     spacing : (z, y, x), optional
         The size of the image's voxels, in any unit. It says that both arrays are volumes, so that
         (H, W) stands for (Z, H, W) throughout.

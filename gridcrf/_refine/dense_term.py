@@ -15,13 +15,16 @@ from gridcrf._image.planes import Planes, channels_last
 from gridcrf._models.dense import DenseCRF, Kernel
 from gridcrf._models.dense.layout import Span, runs
 from gridcrf._models.dense.permutohedral import Permutohedral
-from gridcrf._refine.parameters import RefineConstants
 from gridcrf._regions import Region, Shape
 from gridcrf.solvers._solve import solve
 
 Coordinates = list[NDArray[np.int64]]  # Along each axis, in the whole image.
 
-_REACHES_IN_A_HALO = 3
+# The results of saved models depend on these.
+_ITERATIONS, _SAMPLES_PER_REACH, _REACHES_IN_A_HALO = 3, 5, 3
+_UNSEEN = 0.05  # Added to each class's support, so that an unseen colour favours none.
+_SMALLEST_CLASS = 0.05  # Smaller shares of the surroundings get no further protection.
+
 _PIXELS_AT_ONCE = 8000
 
 
@@ -32,7 +35,6 @@ class DenseSettings(NamedTuple):
     attraction: float  # The weight between nearby pixels of like colour.
     repulsion: float  # The weight between all nearby pixels, which protects thin classes.
     balance: float  # With 0 a class counts by its area nearby, and with 1 all count about equally.
-    constants: RefineConstants
 
     @property
     def halo(self) -> Shape:
@@ -41,7 +43,7 @@ class DenseSettings(NamedTuple):
 
     def sampled(self, origin: Shape, shape: Shape) -> Region:
         """The sampled pixels of a part of the image. They do not depend on how it is cut up."""
-        strides = (max(1, round(reach / self.constants.samples_per_reach)) for reach in self.reach)
+        strides = (max(1, round(reach / _SAMPLES_PER_REACH)) for reach in self.reach)
         return tuple(
             slice(min((stride // 2 - at) % stride, length - 1), None, stride)
             for stride, at, length in zip(strides, origin, shape, strict=True)
@@ -79,7 +81,7 @@ class DenseTerm(NamedTuple):
             support = costs[:, *band]
             features = settings.features(cropped(where, band), colours[:, *band])
             bilateral.slice_at(splatted, features, support)
-            support += settings.constants.unseen
+            support += _UNSEEN
             support *= -settings.weight / support.sum(axis=0)
 
         parallel_map(fill, runs(len(where[0]), max(1, _PIXELS_AT_ONCE // colours[0, 0].size)))
@@ -87,7 +89,7 @@ class DenseTerm(NamedTuple):
 
     def _mean_field(self) -> tuple[Permutohedral, Planes]:
         """The bilateral filter, and (..., K) marginals that are weighted to balance the classes."""
-        settings, constants = self.settings, self.settings.constants
+        settings = self.settings
         features = settings.features(self.where, self.colours)
         positions = features[: len(self.where)]
         crf = DenseCRF(
@@ -97,12 +99,12 @@ class DenseTerm(NamedTuple):
                 Kernel(-settings.repulsion, math.inf, np.moveaxis(positions, 0, -1), contrast=1),
             ],
         )
-        found = solve(crf, "mean-field", round(constants.mean_field_iterations), tol=0)
+        found = solve(crf, "mean-field", _ITERATIONS, tol=0)
         marginals = np.asarray(found.marginals, np.float32)
         (bilateral, spatial), areas = crf._filters, np.empty_like(self.costs)
         spatial.slice_at(spatial.spread(marginals), positions, areas)
         areas /= areas.sum(axis=0)
-        marginals *= channels_last((areas + constants.smallest_class) ** -settings.balance)
+        marginals *= channels_last((areas + _SMALLEST_CLASS) ** -settings.balance)
         return bilateral, marginals
 
     def _near(self, where: Coordinates) -> "DenseTerm":
