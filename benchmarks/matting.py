@@ -1,6 +1,6 @@
 """`gridcrf.matte` and `gridcrf.unmix` beside PyMatting.
 
-python benchmarks/matting.py DATA [quality] [real] [fringe] [large]
+python benchmarks/matting.py DATA [quality] [real] [wide] [fringe] [large]
 
 PyMatting's closed form gets a trimap whose unknown band reaches a set width to either side of the
 mask's outline. Making it is not timed.
@@ -93,6 +93,20 @@ def real(data: Path) -> None:
     print_table(["mask", *peers, "gridcrf"], [[f"{error:,.0f}" for error in found]])
 
 
+def wide(data: Path) -> None:
+    """A band of over 40 pixels, as large photos have, is solved at half the size first."""
+
+    def row(edge: str) -> list[str]:
+        cases = list(composites(data, "report", edge))[::2]
+        errors = (
+            np.mean([np.abs(gridcrf.matte(*c[:2], width=width) - c.alpha).sum() for c in cases])
+            for width in (0, 20, 60)
+        )
+        return [edge, *(f"{error:,.0f}" for error in errors)]
+
+    print_table(["summed alpha error", "mask", "width 20", "width 60"], map(row, EDGES[:4]))
+
+
 def fringe(data: Path) -> None:
     def errors(case: Composite) -> list[float]:
         peer = 255 * pymatting.estimate_foreground_ml(case.image / 255, case.alpha)
@@ -131,4 +145,4 @@ def large(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [quality, real, fringe, large])
+    run_sections(__doc__, [quality, real, wide, fringe, large])

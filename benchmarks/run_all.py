@@ -74,11 +74,11 @@ TOPICS = {
     "window": [Benchmark("window.py DATA strokes large", alone=True)],
     "refinement": [
         Benchmark("refinement.py DATA networks instances"),
-        Benchmark("refinement.py DATA forms quality", slow=True),
+        Benchmark("refinement.py DATA forms quality scientific", slow=True),
         Benchmark("refinement.py DATA speed", alone=True),
         Benchmark("dense.py DATA", alone=True),
         Benchmark("matting.py DATA quality real"),
-        Benchmark("matting.py DATA fringe", slow=True),
+        Benchmark("matting.py DATA wide fringe", slow=True),
     ],
     "solvers": [
         Benchmark("solvers.py baseline --labels 8", alone=True),

@@ -72,12 +72,13 @@ def test_a_hard_edge_stays_hard_and_is_found(shift, width):
     assert np.abs(alpha - BALL).max() < 0.2 and np.mean(alpha == BALL) > 0.97
 
 
-def test_a_hard_edge_on_a_busy_background_gets_no_haze():
+@pytest.mark.parametrize("width", [None, 60])
+def test_a_hard_edge_on_a_busy_background_gets_no_haze(width):
     shape = (BALL.repeat(2, 0).repeat(2, 1) * 1.0)[1:-1, 1:-1]
     truth = shape.reshape(119, 2, 139, 2).mean(axis=(1, 3))
     front, back = (imread(sample_path("coffee.png"))[y : y + 119, 60:199] for y in (30, 250))
     image = truth[..., None] * front + (1 - truth[..., None]) * back
-    haze = np.abs(gridcrf.matte(image.round(), truth > 0.5) - truth)[truth % 1 == 0]
+    haze = np.abs(gridcrf.matte(image.round(), truth > 0.5, width=width) - truth)[truth % 1 == 0]
     assert haze.sum() < 0.1 * np.count_nonzero(truth % 1)
 
 

@@ -1,6 +1,8 @@
 """Learn the unary term of `matte` through its field, and write the weights into the package.
 
-    PYTHONPATH=benchmarks python training/matte.py DATA [STEPS]
+    PYTHONPATH=benchmarks python training/matte.py DATA mask|coarser [STEPS]
+
+There is a perceptron for each kind of draft. That for "coarser" starts from the other's weights.
 
 The examples are composites: GrabCut's training shapes, with hard, blurred or hairy edges, filled
 with one training photo and laid over another. No real matte is used.
@@ -15,16 +17,19 @@ import cv2
 import numpy as np
 import torch
 
-from gridcrf._matte.field import MARGIN, Band, first_round
+from gridcrf._image.perceptron import layers_of
+from gridcrf._image.resampling import Resampler
+from gridcrf._matte.field import MARGIN, Band, Draft, draft_from_coarser, draft_from_mask
 from gridcrf._matte.picture import Picture
-from gridcrf._matte.unary_network import LOG_PRECISIONS, WEIGHTS
+from gridcrf._matte.unary_network import FROM_COARSER, FROM_MASK, LOG_PRECISIONS
 from gridcrf._regions import whole
 from matting_cases import drawn
 from segmentation_cases import grabcut_photos, read
 
 Generator = np.random.Generator
 
-EXAMPLES, SIDE, HIDDEN = 1100, 96, (32, 24)
+SIDE, HIDDEN = 96, (32, 24)
+EXAMPLES, STEPS = {"mask": 1100, "coarser": 500}, {"mask": 2200, "coarser": 600}
 WIDTHS = 20, 20, 20, 20, 36, 10, 4
 BATCH, RATE = 4, 3e-3
 
@@ -76,7 +81,20 @@ def mask_of(alpha: np.ndarray, rng: Generator) -> np.ndarray:
     return alpha > 0.5
 
 
-def examples(data: Path, rng: Generator) -> Iterator[Example]:
+def magnified(array: np.ndarray, zoom: float) -> np.ndarray:
+    """The middle of a crop, as in a photo with more pixels than its lens resolves."""
+    move = np.column_stack([zoom * np.eye(2), np.full(2, (1 - zoom) * SIDE / 2)])
+    return cv2.warpAffine(array, move, (SIDE, SIDE), flags=cv2.INTER_CUBIC)
+
+
+def by_halves(picture: Picture, mask: np.ndarray) -> Draft:
+    colours = picture.halved().planes(whole((SIDE // 2,) * 2))
+    coarse = draft_from_mask(colours, mask[::2, ::2], 30).finished(FROM_MASK)
+    [enlarged] = Resampler.of_blocks(whole(mask.shape), (2, 2)).linear(coarse[None])
+    return draft_from_coarser(picture.planes(whole(mask.shape)), mask, enlarged)
+
+
+def examples(data: Path, kind: str, rng: Generator) -> Iterator[Example]:
     shapes = [np.float32(case.truth == 1) for case in list(grabcut_photos(data))[::2]]
     paths = [
         *sorted((data / "kodak24").iterdir())[12:] * 6,
@@ -90,6 +108,9 @@ def examples(data: Path, rng: Generator) -> Iterator[Example]:
         is_studio = rng.random() < 0.25
         front, back = (layer(photos, is_studio, rng) for _ in range(2))
         image = alpha[..., None] * front + (1 - alpha[..., None]) * back
+        if kind == "coarser" and rng.random() < 0.5:
+            zoom = rng.uniform(1.3, 3)
+            image, alpha = magnified(image, zoom), magnified(alpha, zoom).clip(0, 1)
         image = np.uint8(rng.normal(image, rng.choice([1, 1, 3])).round().clip(0, 255))
         if rng.random() < 0.2:
             image = cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 92])[1], 1)
@@ -99,10 +120,14 @@ def examples(data: Path, rng: Generator) -> Iterator[Example]:
             continue
         # A crop has less range than the whole photo by which `matte` scales its colours.
         transform = picture.transform._replace(span=np.full(image.shape[2], rng.uniform(140, 255)))
-        colours = picture._replace(transform=transform).planes(whole(mask.shape))
-        band, start, features = first_round(colours, mask, rng.choice(WIDTHS))
+        picture = picture._replace(transform=transform)
+        if kind == "mask":
+            draft = draft_from_mask(picture.planes(whole(mask.shape)), mask, rng.choice(WIDTHS))
+        else:
+            draft = by_halves(picture, mask)
+        band, start, features, is_inside = draft
         scale = 4 * (abs(start - alpha).sum() + 15) ** 0.75
-        arrays = features, mask[band.free], alpha[band.free]
+        arrays = features, is_inside, alpha[band.free]
         yield Example(band, start, *map(torch.from_numpy, arrays), scale)
 
 
@@ -136,7 +161,7 @@ def loss_of(network: torch.nn.Module, example: Example, through_field: bool) -> 
     return (errors.sum() + 0.01 * change.square().sum()) / example.scale
 
 
-def fitted(cases: list[Example], steps: int, rng: Generator) -> list[np.ndarray]:
+def fitted(cases: list[Example], kind: str, steps: int, rng: Generator) -> list[np.ndarray]:
     """First on the targets alone, which is quicker, and then through the field."""
     torch.manual_seed(0)
     sizes = cases[0].features.shape[1], *HIDDEN, 2
@@ -145,6 +170,9 @@ def fitted(cases: list[Example], steps: int, rng: Generator) -> list[np.ndarray]
         *[part for each in layers for part in (torch.nn.ReLU(), each)][1:]
     )
     layers[-1].weight.data[:], layers[-1].bias.data[:] = 0, torch.tensor([0, -1])
+    for each, known in zip(layers, layers_of(FROM_MASK) if kind == "coarser" else [], strict=False):
+        each.weight.data[:, : len(known) - 1] = torch.from_numpy(known[:-1].T)
+        each.bias.data[:] = torch.from_numpy(known[-1])
     for through_field in False, True:
         optimiser = torch.optim.AdamW(network.parameters(), RATE)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2 * RATE, total_steps=steps)
@@ -162,8 +190,12 @@ def fitted(cases: list[Example], steps: int, rng: Generator) -> list[np.ndarray]
     return [torch.vstack([each.weight.T, each.bias]).detach().numpy() for each in layers]
 
 
+def main(data: Path, kind: str, steps: int) -> None:
+    rng = np.random.default_rng(0)
+    source = examples(data, kind, rng)
+    found = fitted([next(source) for _ in range(EXAMPLES[kind])], kind, steps, rng)
+    np.savez(FROM_MASK if kind == "mask" else FROM_COARSER, *found)
+
+
 if __name__ == "__main__":
-    generator = np.random.default_rng(0)
-    source = examples(Path(sys.argv[1]), generator)
-    found = fitted([next(source) for _ in range(EXAMPLES)], int([*sys.argv, 2200][2]), generator)
-    np.savez(WEIGHTS, *found)
+    main(Path(sys.argv[1]), sys.argv[2], int([*sys.argv, STEPS[sys.argv[2]]][3]))

@@ -6,6 +6,7 @@
 The weights are the matting Laplacian's (`laplacian.py`). `field.py` builds and solves the field
 twice. At first the targets blend the mask with local colour models (`colour_models.py`). Then a
 perceptron reads that result, and gives the targets and their precisions (`unary_network.py`).
+A wide band is solved at half the size first, and a second perceptron reads that result.
 """
 
 import math
@@ -18,17 +19,17 @@ from gridcrf._checks import ArgumentError, checked_number, plain_array, require_
 from gridcrf._image.colour import checked_pixels
 from gridcrf._image.planes import Mask, Planes
 from gridcrf._image.resampling import Resampler
-from gridcrf._matte.band import around_outline, dilated, fill_by_tiles, thin_parts
-from gridcrf._matte.field import from_coarser, from_mask, stretched
+from gridcrf._matte.band import around_outline, fill_by_tiles
+from gridcrf._matte.field import draft_from_coarser, draft_from_mask
 from gridcrf._matte.picture import Picture, require_same_size
+from gridcrf._matte.unary_network import FROM_COARSER, FROM_MASK
 from gridcrf._process import serial_blas
 from gridcrf._regions import Region, whole
 
 _USUAL_WIDTH = 20
 _USUAL_SHARE = 0.015  # of the picture's size, if that is more
 _WIDEST = 40  # A wider band is first solved on a coarser grid.
-_ROUNDING = 1e-4
-_FINE_HALO = 20
+_FINE_HALO = 30
 
 
 def matte(image: ArrayLike, mask: ArrayLike, *, width: float | None = None) -> Planes:
@@ -60,7 +61,8 @@ def matte(image: ArrayLike, mask: ArrayLike, *, width: float | None = None) -> P
         width = max(_USUAL_WIDTH, _USUAL_SHARE * math.sqrt(inside.size))
     width = min(checked_number("width", width, 0), max(inside.shape))
     require_memory(6 * inside.size, "a matte of {}x{} pixels".format(*inside.shape))
-    return _opacities(Picture.of(pixels), inside, width)
+    with serial_blas():
+        return _opacities(Picture.of(pixels), inside, width)
 
 
 def _opacities(picture: Picture, mask: Mask, width: float) -> Planes:
@@ -73,13 +75,13 @@ def _opacities(picture: Picture, mask: Mask, width: float) -> Planes:
             return None
         near = around_outline(part, math.ceil(width) + 2)
         result = part.astype(np.float32)
-        result[near] = from_mask(picture.planes(window)[:, *near], part[near], width)
+        draft = draft_from_mask(picture.planes(window)[:, *near], part[near], width)
+        result[near] = draft.finished(FROM_MASK)
         return result
 
     alpha = mask.astype(np.float32)
     if width >= 1:
-        with serial_blas():
-            fill_by_tiles(alpha, math.ceil(1.5 * width), work)
+        fill_by_tiles(alpha, math.ceil(1.5 * width), work)
     return alpha
 
 
@@ -92,10 +94,8 @@ def _by_halves(picture: Picture, mask: Mask, width: float) -> Planes:
         (here, cells), part = resampler.within(window).cropped(), mask[window]
         if part.all() == part.any() and (coarse[cells] == part[0, 0]).all():
             return None
-        [guess] = stretched(here.linear(coarse[None, *cells]), _ROUNDING)
-        free = dilated((guess > 0) & (guess < 1))
-        np.copyto(guess, part, where=thin_parts(part))  # The coarser grid cannot hold them.
-        return from_coarser(picture.planes(window), guess, free)
+        [enlarged] = here.linear(coarse[None, *cells])
+        return draft_from_coarser(picture.planes(window), part, enlarged).finished(FROM_COARSER)
 
     alpha = mask.astype(np.float32)
     fill_by_tiles(alpha, _FINE_HALO, work)

@@ -2,21 +2,22 @@
 
 A pixel alone cannot tell a wisp of hair from a speck of the object's colour in the background. The
 outline around it can: a hard edge has all its contrast on the outline, and nothing beside it. So a
-small perceptron reads the first round's result at the pixel, and its averages nearby at several
+small perceptron reads a draft of the opacities at the pixel, and its averages nearby at several
 distances from the outline. `training/matte.py` learns the weights through the field.
 """
 
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from gridcrf._image.blur import blur
 from gridcrf._image.contrast import squared_differences
+from gridcrf._image.perceptron import outputs_of
 from gridcrf._image.planes import Mask, Planes, channels_last
 from gridcrf._matte.colour_models import colour_evidence
 
-WEIGHTS = Path(__file__).with_name("unary.npz")
+# One perceptron for each kind of draft.
+FROM_MASK, FROM_COARSER = (Path(__file__).with_name(name) for name in ("unary.npz", "finer.npz"))
 LOG_PRECISIONS = (-6.0, 2.0)  # The range of the second output.
 
 _COLOUR_REACH = 10  # Of the colour models, in pixels.
@@ -70,18 +71,8 @@ def _zone_means(planes: Planes, mask: Mask, depth: Planes) -> Planes:
     return np.asarray(totals[..., 1:] / (totals[..., :1] + 1e-2)).reshape(*shape[:2], -1)
 
 
-@cache
-def _layers() -> list[Planes]:
-    """Matrices whose last row is the bias."""
-    with np.load(WEIGHTS) as stored:
-        return [stored[name] for name in stored.files]
-
-
-def unary_terms(features: Planes, mask: Mask) -> tuple[Planes, Planes]:
+def unary_terms(features: Planes, mask: Mask, weights: Path) -> tuple[Planes, Planes]:
     """The (N,) targets and precisions of some pixels, from their features and the mask there."""
-    values = features
-    for index, layer in enumerate(_layers()):
-        values = (np.maximum(values, 0) if index else values) @ layer[:-1]
-        values += layer[-1]
+    values = outputs_of(weights, features)
     moved = features[:, 0] + values[:, 0]
     return np.where(mask, 1 - moved, moved), np.exp(values[:, 1].clip(*LOG_PRECISIONS))
