@@ -9,7 +9,6 @@ from scipy import ndimage
 
 import gridcrf
 from gridcrf._segment import everywhere
-from gridcrf._segment.self_training import snap_outlines
 from learning_sets import iou, spots
 
 FIXTURES = Path(__file__).parent / "fixtures" / "v2"
@@ -75,13 +74,17 @@ def test_texture_alone_tells_classes_apart():
     assert iou(gridcrf.segment(image, strokes, scope="everywhere").labels == 2, rough) > 0.85
 
 
-@pytest.mark.parametrize("brightness", [1, 10])
-def test_an_outline_settles_halfway_up_its_edge(brightness):
-    ramp = brightness * ndimage.gaussian_filter1d(np.float32(np.arange(60) >= 30), 2)
-    too_wide = np.tile(np.float32(np.arange(60) >= 26), (8, 1))
-    beliefs = np.stack([-too_wide, too_wide - 1])
-    labels, _ = snap_outlines(beliefs, np.tile(ramp, (1, 8, 1)), (1.0, 1.0))
-    assert_array_equal(labels, np.tile(np.arange(60) >= 30, (8, 1)))
+@pytest.mark.parametrize("brightness", [1, 4, 20])
+def test_an_unmarked_object_of_any_brightness_keeps_its_size(brightness):
+    y, x = np.mgrid[:96, :160]
+    discs = [np.hypot(y - a, x - b) < 11 for a in (24, 72) for b in (20, 60, 100, 140)]
+    light = ndimage.gaussian_filter(sum(discs[:-1]) + brightness * 1.0 * discs[-1], 1.5)
+    image, strokes = np.random.default_rng(0).normal(light, 0.05), np.zeros(y.shape, np.uint8)
+    strokes[22:27, 18:23] = strokes[22:27, 58:63] = 1
+    strokes[47:50, 10:90] = 2
+    found = gridcrf.segment(image, strokes, scope="everywhere").labels == 1
+    assert iou(found[:48], sum(discs)[:48] > 0) > 0.85
+    assert iou(found[48:, 120:], discs[-1][48:, 120:]) > 0.75
 
 
 def test_a_large_image_is_previewed_small_and_segmented_in_tiles(scene, monkeypatch):

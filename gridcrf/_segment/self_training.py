@@ -3,8 +3,8 @@
 Strokes show the middles of a few objects, so almost any feature separates them, and most would
 fail on the next object. Two things guard against that. A prior favours a pixel's own, slightly
 smoothed colour, and calls on shape and texture only as far as the strokes need them. And the
-unmarked pixels join in, with the labels of the fit before (self-training). Strokes do not show
-where an object ends, so those labels' outlines are first moved to where the colours change.
+unmarked pixels join in, with the labels of the fit before (self-training). Those labels are first
+corrected by `teacher.py`, since strokes do not show where an object ends.
 """
 
 from typing import NamedTuple
@@ -18,20 +18,17 @@ from gridcrf._learn.features import Group
 from gridcrf._learn.inputs import Array
 from gridcrf._learn.logistic import Logistic, Matrix, fit_logistic, untrained
 from gridcrf._regions import Spacing, steps_for
+from gridcrf._segment.teacher import corrected_labels
 
 # The prior's width for the weights of each level of the pyramid: of its values, and of the others.
 _VALUE_PRIOR = (0.5, 1, 1, 0.4, 0.15)
 _OTHER_PRIOR = (0.3, 0.3, 0.2, 0.15, 0.15)
 _HINGES, _ITERATIONS = 8, 25
 _DRAWS = 500  # for each class: from its strokes, and again from the unmarked pixels
-_L2, _ROUNDS = 1e-3, 2
+_L2 = 1e-3
 _REST_L2, _REST_ROUNDS, _REST_DRAWS = 3e-2, 4, 4000
 _OUTLINE_DRAWS = 20  # how much likelier a pixel on an outline is to be drawn
-_SNAP_STEPS, _SURROUNDINGS = 3, (1, 2, 4)  # the steps of the blurs that make "nearby"
-_LEAST_SHARE = 0.02  # of the surroundings, for a class to be able to take a pixel
-_UNARY_WEIGHT, _LARGEST_COST = 0.25, 4  # of the classifier's own costs
-_AREA_WEIGHT = 0.5  # of the logarithm of a class's share of the surroundings
-_TINY = 1e-6
+_SURROUNDINGS = (1, 2, 4)  # the steps of the blurs that make "nearby"
 
 
 class PixelFeatures(NamedTuple):
@@ -68,43 +65,22 @@ def fit_to_strokes(stroked: list[Matrix], pixels: PixelFeatures, reporter: Repor
         for _ in range(_REST_ROUNDS):
             model = _refitted(model, [_evenly(rest), *taught[1:]], _REST_L2, reporter)
             rest = some[model.log_probabilities(some.T).argmax(axis=0) == 0]
-    for _ in range(_ROUNDS):
-        reporter.advance(0.1)
-        labels, mixedness = snap_outlines(
-            pixels.log_probabilities(model), pixels.colours, pixels.spacing
-        )
-        chances, examples = 1 + _OUTLINE_DRAWS * mixedness, []
-        for label, rows in enumerate(taught):
-            drawn = _drawn(labels == label, chances, 2 * _DRAWS - len(rows), rng)
-            examples.append(np.vstack([rows, pixels.rows[drawn]]))
-        model = _refitted(model, examples, _L2, reporter)
-    return model
+    reporter.advance(0.1)
+    labels = corrected_labels(pixels.log_probabilities(model), pixels.colours, pixels.spacing)
+    chances, examples = 1 + _OUTLINE_DRAWS * _mixedness(labels, len(taught), pixels.spacing), []
+    for label, rows in enumerate(taught):
+        drawn = _drawn(labels == label, chances, 2 * _DRAWS - len(rows), rng)
+        examples.append(np.vstack([rows, pixels.rows[drawn]]))
+    reporter.advance(0.1)
+    return _refitted(model, examples, _L2, reporter)
 
 
-def snap_outlines(
-    log_probabilities: Plane, colours: Plane, spacing: Spacing
-) -> tuple[Array, Plane]:
-    """Labels whose outlines lie halfway between the colours beside them, and where they mix.
-
-    Each step gives a pixel the class whose mean colour nearby is most like its own. That does not
-    depend on how bright an object is. Where colours tell nothing, the labels stay as they were.
-    """
-
-    def nearby(planes: Plane) -> Plane:
-        for step in _SURROUNDINGS:
-            planes = blur(planes, steps_for(step, spacing, least=0))
-        return planes
-
-    labels = log_probabilities.argmax(axis=0)
-    unary = _UNARY_WEIGHT * np.minimum(-log_probabilities, _LARGEST_COST)
-    for _ in range(_SNAP_STEPS):
-        members = one_hot(labels, len(unary))
-        shares = nearby(members) + _TINY
-        distances = sum(np.square(nearby(members * plane) / shares - plane) for plane in colours)
-        variance = nearby((members * distances).sum(axis=0)) + _TINY
-        costs = distances / (2 * variance) - _AREA_WEIGHT * np.log(shares) + unary
-        labels = np.where(shares < _LEAST_SHARE, np.inf, costs).argmin(axis=0)
-    return labels, np.maximum(2 * (1 - shares.max(axis=0)), 0)
+def _mixedness(labels: Array, n_classes: int, spacing: Spacing) -> Plane:
+    """From 0 where all the pixels nearby have one label, to about 1 on an outline."""
+    shares = one_hot(labels, n_classes)
+    for step in _SURROUNDINGS:
+        shares = blur(shares, steps_for(step, spacing, least=0))
+    return np.asarray(np.maximum(2 * (1 - shares.max(axis=0)), 0))
 
 
 def _refitted(model: Logistic, examples: list[Matrix], l2: float, reporter: Reporter) -> Logistic:
