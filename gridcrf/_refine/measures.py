@@ -180,12 +180,13 @@ class _Crossings(NamedTuple):
         """(N, ...) values, `moves` further along each line but at most `spare` from its end."""
         length, *later = planes.shape[self.axis + 1 :]
         position = (self.position + moves).clip(0, length - 1 - spare)
-        return planes.reshape(len(planes), -1).take(self.first + math.prod(later) * position, 1)
+        at = self.first + math.prod(later) * position
+        return np.asarray(planes.reshape(len(planes), -1).take(at, axis=1))
 
     def contrasts(self, colours: Planes, moves: NDArray[np.intp]) -> Planes:
         """The distance in colour to the next sample, `moves` further along each line."""
         squares = np.square(np.roll(colours, -1, self.axis + 1) - colours).sum(axis=0)
-        return np.sqrt(self.read(squares[None], moves, spare=1)[0])
+        return np.asarray(np.sqrt(self.read(squares[None], moves, spare=1)[0]))
 
 
 def doubt_and_speckle(reader: PredictionReader, maps: list[NDArray[Any]]) -> tuple[float, float]:

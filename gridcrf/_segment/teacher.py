@@ -59,7 +59,7 @@ def class_features(
     likeness, overlap = _likeness(colours, members)
     steps = np.diff(likeness, append=likeness[..., -1:])
     grain = np.median(abs(sample_pixels(steps[..., None], _SAMPLES)))
-    of_image = np.float32([overlap, np.log(grain + _FAINT) / 2 + 1, np.sqrt(members.mean())])
+    of_image = np.array([overlap, np.log(grain + _FAINT) / 2 + 1, np.sqrt(members.mean())], "f4")
     planes = _local_features(log_odds / 4, members, likeness, _FAINT + 2 * float(grain), spacing)
     return np.stack([*planes, *(np.broadcast_to(value, labels.shape) for value in of_image)])
 
