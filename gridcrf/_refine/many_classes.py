@@ -59,7 +59,7 @@ def _labels_of_cells(
 ) -> Labels:
     costs = block_means(costs, region, cell)
     # An outline would follow the cheapest edges in a cell, so these count most in the mean.
-    weights = 1 / block_means(1 / np.maximum(weights, _LEAST_WEIGHT), region, cell)
+    weights = np.reciprocal(block_means(1 / np.maximum(weights, _LEAST_WEIGHT), region, cell))
     for plane, offset in zip(weights, stencil.offsets, strict=True):
         plane /= np.abs(np.multiply(offset, cell)).max()  # A cell has fewer edges for each pixel.
     present, labels = labels_in_use(cheapest_labels(costs))
