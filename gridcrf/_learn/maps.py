@@ -30,7 +30,7 @@ class Refiner(NamedTuple):
             geometry.spacing,
             ReadingOptions(sigmoids=False),  # The model learns what each channel means.
             SolverSettings.checked(solver, factor * self.strength, seed=0),
-            rule=self.regression or format_2_rule,
+            rule=self.regression.parameters if self.regression else format_2_rule,
         )
 
 

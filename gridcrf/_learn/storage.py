@@ -135,7 +135,8 @@ def _refiner(state: Stored) -> Refiner | None:
 
 
 def _regression(state: Stored) -> Regression:
-    limits, layers, width = state.array("refine_limits", "f", (2, N_INPUTS)), [], N_INPUTS
+    limits = state.array("refine_limits", "f", (2, N_INPUTS))
+    layers, width = list[Array](), N_INPUTS
     while (name := f"refine_layer_{len(layers)}") in state:
         layers.append(state.array(name, "f", (width + 1, None)))
         width = layers[-1].shape[1]

@@ -111,4 +111,4 @@ def stretched(alpha: Planes, margin: float) -> Planes:
 
 def _pure(alpha: Planes) -> Planes:
     """How good an example a pixel is of the background, and of the foreground."""
-    return np.square(np.square(np.square(np.stack([1 - alpha, alpha]))))
+    return np.asarray(np.square(np.square(np.square(np.stack([1 - alpha, alpha])))))

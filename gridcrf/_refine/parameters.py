@@ -48,12 +48,12 @@ Rule = Callable[[Measures], FieldParameters]
 
 
 class Regression(NamedTuple):
-    """A `Rule`: from `inputs_of` the measures to the logarithms of the parameters in `units_of`."""
+    """From `inputs_of` the measures to the logarithms of the parameters in `units_of`."""
 
     limits: Doubles  # (2, N_INPUTS). Inputs are clipped to these, and scaled to run from -1 to 1.
     layers: list[Doubles]  # Matrices whose last row is the bias, with tanh between them.
 
-    def __call__(self, found: Measures) -> FieldParameters:
+    def parameters(self, found: Measures) -> FieldParameters:
         return parameters_from(self.activations(inputs_of(found)) @ self.layers[-1], found)
 
     def activations(self, inputs: Doubles) -> Doubles:

@@ -40,7 +40,7 @@ def plan_refinement(
     require_room(crops[0][1].shape[:-1], len(reader.plane_classes))
     survey = PredictionSurvey.of(crops, spacing, reader, settings.reporter)
     settings.reporter.advance(0.1)
-    return survey.field((rule or shipped_regression())(survey.measures), settings)
+    return survey.field((rule or shipped_regression().parameters)(survey.measures), settings)
 
 
 class PredictionSurvey(NamedTuple):
