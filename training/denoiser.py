@@ -22,7 +22,7 @@ import denoiser_examples as examples
 import noise_estimator
 import shots
 import trainer
-from denoiser_network import OFFSETS, initial_parameters, network, posterior
+from denoiser_network import OFFSETS, initial_parameters, narrowed, network, posterior
 from gridcrf._denoise.network import WEIGHTS
 from scenes import Scenes
 
@@ -62,8 +62,8 @@ RECIPES = {
     ),
     "colour": Recipe(
         _noisy(0.05, 0.08, 0.02, 0.12, 0.5, 0.23, colour=True, is_plain=False),
-        _COLOUR,
-        40_000,
+        (32, 64, 96),  # Camera noise is coarse, so the finest scale can be narrow, which is faster.
+        54_000,
         "any_colour",
     ),
     "inpainting": Recipe(examples.holes, (32, 48, 48), 4_000),
@@ -113,6 +113,7 @@ def learn(name, photos, work, further=None):
     else:
         first = examples.Example(*(each[0] for each in pool))
         parameters, rate = initial_parameters(first, recipe.widths), LEARNING_RATE
+    parameters = narrowed(parameters, recipe.widths[0])
     return train(parameters, pool, steps, work / f"{name}.pt", rate)
 
 

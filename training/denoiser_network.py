@@ -43,6 +43,23 @@ def initial_parameters(example, widths):
     return parameters
 
 
+def narrowed(parameters, width):
+    """Without the channels of the finest scale that the layers after them heed least."""
+    before = len(parameters["entry_bias"])
+    readers = "fine", "down_to_middle", "fine_again", "exit"
+    heed = [parameters[name].unflatten(0, (-1, before)).square().sum((0, 2)) for name in readers]
+    kept = sum(each / each.sum() for each in heed).topk(width).indices.sort().values
+
+    def cut(name, array):
+        if name in readers:
+            array = array.unflatten(0, (-1, before))[:, kept].flatten(0, 1)
+        if name.startswith(("entry", "fine", "up_to_fine")):
+            array = array.unflatten(-1, (-1, before))[..., kept].flatten(-2)
+        return array.detach()
+
+    return torch.nn.ParameterDict({name: cut(name, array) for name, array in parameters.items()})
+
+
 def network(parameters, cells, conditions):
     """(N, channels, H / 2, W / 2) to the like. In between, channels come last."""
 

@@ -60,15 +60,20 @@ class Scenes:
 
     def real_pair(self, rng, size):
         """A crop of a noisy phone photo, with its truth as three more channels."""
-        return np.float32(_crop(self.real_pairs[rng.integers(len(self.real_pairs))], size, rng))
+        return np.float32(_crop(_any(self.real_pairs, rng), size, rng))
 
-    def photo(self, rng, size, *, colour, soft=0.3, grainy=0.0):
-        """A share `soft` of them is enlarged, as a camera's own pixels are softer than these."""
+    def photo(self, rng, size, *, colour, soft=0.3, grainy=0.0, calm=0.0):
+        """A share `soft` of them is enlarged, as a camera's own pixels are softer than these.
+
+        A share `calm` loses its faint texture, which would look like blotches once it is enlarged.
+        """
         sources = self.colour if colour or rng.random() < 0.3 else self.grey
         sources = self.grainy if rng.random() < grainy else sources
-        image = sources[rng.integers(len(sources))]
+        image = _any(sources, rng)
         zoom = log_uniform(rng, 1.1, 6) if rng.random() < soft else 1
         image = _crop(image, int(np.ceil(size / zoom)), rng)
+        if rng.random() < calm:
+            image = _calmed(image, rng)
         if zoom > 1:
             image = resized(image, (size, size), cv2.INTER_LANCZOS4)
         for chance, addition in (0.1, _with_stripes), (0.15, _with_signs), (0.04, _with_stars):
@@ -79,11 +84,30 @@ class Scenes:
         image = np.float32(image)
         return _recoloured(image, rng) if rng.random() < 0.5 else image.clip(0, 255)
 
+    def at_full_size(self, rng, size):
+        """The truth of a phone photo: a real scene, with a real camera's share of plain areas."""
+        return _recoloured(self.real_pair(rng, size)[..., 3:], rng)
+
+    def still_life(self, rng, size):
+        """Smooth, overlapping things, some out of focus: dead leaves (Lee et al. 2001)."""
+        image = self.photo(rng, size, colour=True, soft=1, calm=1)
+        for _ in range(int(log_uniform(rng, 2, 25))):
+            outline, style = np.zeros((size, size), np.uint8), cv2.LINE_AA
+            sides = log_uniform(rng, 10, 2 * size), log_uniform(rng, 3, size)
+            frame = rng.uniform(0, size, 2), sides, rng.uniform(0, 180)
+            if rng.random() < 0.5:
+                cv2.ellipse(outline, frame, 255, -1, style)
+            else:
+                cv2.fillConvexPoly(outline, np.int32(cv2.boxPoints(frame)), 255, style)
+            alpha = blur(np.float32(outline[..., None]) / 255, log_uniform(rng, 0.6, 4))
+            paint = _any(self.colour, rng).reshape(-1, 3)
+            shading = np.exp(rng.uniform(0, 0.2) * swell(rng, size, rng.integers(2, 6)))
+            image += alpha * (np.float32(_any(paint, rng) * shading) - image)
+        return image.clip(0, 255)
+
     def texture(self, rng, size):
         """Grass, gravel or bark with no plain area, which is easily taken for noise."""
-        patches = self._busiest_patches
-        patch = patches[rng.integers(len(patches))]
-        return _recoloured(_crop(patch, size, rng), rng)
+        return _recoloured(_crop(_any(self._busiest_patches, rng), size, rng), rng)
 
     @functools.cached_property
     def _busiest_patches(self):
@@ -101,7 +125,8 @@ class Scenes:
 
     def specimen(self, rng, size):
         """A fluorescent one: fibres, blobs or membranes on a dark ground, seen through a lens."""
-        photo = self.photo(rng, size, colour=False, soft=0.5).mean(axis=2, keepdims=True) / 255
+        photo = self.photo(rng, size, colour=False, soft=0.6, calm=0.8)
+        photo = photo.mean(axis=2, keepdims=True) / 255
         parts = [
             lambda: photo ** rng.uniform(1.5, 4),
             lambda: np.maximum(photo - blur(photo, rng.uniform(2, 8)), 0) + 0.1 * photo**3,
@@ -115,10 +140,11 @@ class Scenes:
         light = sum(rng.lognormal(0, 0.6) * x / (x.mean() + 1e-6) for x in layers)
         # Light from other depths, and the specimen's own fine unevenness.
         light = light + rng.uniform(0, 1.2) * blur(light, rng.uniform(3, 10))
-        light = light * np.exp(rng.uniform(0, 0.4) * swell(rng, size, size // rng.integers(2, 7)))
+        unevenness = max(rng.uniform(-0.25, 0.4), 0)
+        light = light * np.exp(unevenness * swell(rng, size, size // rng.integers(2, 7)))
         if rng.random() < 0.5:
             light = light * np.clip(swell(rng, size, 6) * 3 + rng.normal(1), 0.02, 1)
-        light = blur(light, log_uniform(rng, 0.6, 2.2))
+        light = blur(light, log_uniform(rng, 0.6, 2.6))
         light = light / (light.max() + 1e-6) + log_uniform(rng, 1e-3, 0.1)
         return np.repeat(light * (255 / light.max()), 3, axis=2)
 
@@ -167,6 +193,21 @@ def _crop(image, size, rng):
     top, left = rng.integers(np.array(image.shape[:2]) - size + 1)
     image = np.rot90(image[top : top + size, left : left + size], rng.integers(4))
     return np.ascontiguousarray(image[:: rng.choice([-1, 1])])
+
+
+def _any(items, rng):
+    return items[rng.integers(len(items))]
+
+
+def _calmed(image, rng):
+    """Without the detail that is fainter than some threshold, as a local Wiener filter leaves it."""
+    width, threshold = log_uniform(rng, 1.5, 5), log_uniform(rng, 2, 12)
+    detail = image - blur(image, width)
+    grey = detail.mean(axis=2, keepdims=True)
+    for part in grey, detail - grey:
+        power = blur(np.mean(part**2, axis=2, keepdims=True), width / 2)
+        image = image - part * (threshold**2 / (power + threshold**2))
+    return image
 
 
 def _recoloured(image, rng):

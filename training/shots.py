@@ -1,6 +1,7 @@
 """Noisy pictures with their truth, as cameras, microscopes and scanners would make them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -258,12 +259,12 @@ def random_shot(photos, rng, size, shares, *, colour):
     instrument = rng.choice(list(shares), p=list(shares.values()))
     if instrument is phone:
         return phone(photos, rng, size)
-    soft, grainy = {
-        camera: (0.8, 0),
-        white: (0.2, 0.2 if colour else 0.08),
-        photons: (0.4, 0.04),
-        spotless: (0.08 if colour else 0.3, 0.1),
-    }.get(instrument, (0.45, 0))
+    soft, grainy, calm = {
+        camera: (0.85, 0, 0.75),
+        white: (0.2, 0.2 if colour else 0.08, 0),
+        photons: (0.4, 0.04, 0.3),
+        spotless: (0.08 if colour else 0.3, 0.1, 0),
+    }.get(instrument, (0.45, 0, 0.3))
     specimens = 0 if colour else {photons: 0.7, camera: 0}.get(instrument, 0.05)
     textures, drawings = (0.25, 0.25) if instrument is spotless else (0.04, 0.03)
     sceneries = {
@@ -271,8 +272,10 @@ def random_shot(photos, rng, size, shares, *, colour):
         lambda side: photos.texture(rng, side): textures,
         lambda side: scenes.drawing(rng, side): drawings,
         lambda side: scenes.plain(rng, side): 0.02,
+        lambda side: photos.still_life(rng, side): 0.14 * (instrument is camera),
+        lambda side: photos.at_full_size(rng, side): 0.14 * (instrument is camera),
     }
-    photo = lambda side: photos.photo(rng, side, colour=colour, soft=soft, grainy=grainy)  # noqa: E731
+    photo = partial(photos.photo, rng, colour=colour, soft=soft, grainy=grainy, calm=calm)
     sceneries[photo] = 1 - sum(sceneries.values())
     scenery = rng.choice(list(sceneries), p=list(sceneries.values()))
     shot = shoot(instrument, scenery, rng, size, colour=colour)

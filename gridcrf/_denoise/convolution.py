@@ -95,8 +95,8 @@ def _convolve(
     rows: tuple[int, int],
     scratch: _Scratch,
 ) -> None:
-    height, width, channels = x.shape
-    patches, halfway = (width - 2 + _PATCH - 1) // _PATCH, scratch.halfway
+    _, width, channels = x.shape
+    patches = (width - 2 + _PATCH - 1) // _PATCH
     for top in range(_PATCH * rows[0], _PATCH * rows[1], _PATCH):
         for start in range(0, patches, _BATCH):
             count = min(_BATCH, patches - start)
@@ -109,13 +109,8 @@ def _convolve(
                 for group in range(min(_GROUPS, len(filters) - first)):
                     lane = LANES * (first + group)
                     for place in range(count):
-                        _unmix_patch(scratch, group, place)
-                        left = _PATCH * (start + place)
-                        for i in range(min(_PATCH, height - 2 - top)):
-                            for j in range(min(_PATCH, width - 2 - left)):
-                                cell = top + i + 1, left + j + 1, lane
-                                total = load(halfway, (i, j, 0)) + load(bias, lane)
-                                store(out, cell, total + load(x, cell) if adds else total)
+                        corner = top, _PATCH * (start + place), lane
+                        _unmix_patch(scratch, group, place, x, adds, load(bias, lane), out, corner)
 
 
 @lean_kernel
@@ -176,9 +171,21 @@ def _mix_patch(
 
 
 @inline
-def _unmix_patch(scratch: _Scratch, group: int, place: int) -> None:
-    """From the 36 products to 4x4 outputs, in `scratch.halfway`."""
-    sums, halfway = scratch.sums, scratch.halfway
+def _unmix_patch(
+    scratch: _Scratch,
+    group: int,
+    place: int,
+    x: Array,
+    adds: bool,
+    bias: Vector,
+    out: Array,
+    corner: tuple[int, int, int],
+) -> None:
+    """From the 36 products to 4x4 outputs.
+
+    Those past the end land on the last row or column, before the right ones are stored there.
+    """
+    (top, left, lane), sums, halfway = corner, scratch.sums, scratch.halfway
     for j in range(6):
         column = _unmixed(
             load(sums, (group, j, place, 0)),
@@ -190,10 +197,23 @@ def _unmix_patch(scratch: _Scratch, group: int, place: int) -> None:
         )
         for i in range(_PATCH):
             store(halfway, (i, j, 0), column[i])
-    for i in range(_PATCH):
-        row = _unmixed(*_row_of(halfway, i))
-        for j in range(_PATCH):
-            store(halfway, (i, j, 0), row[j])
+    last = out.shape[1] - 2
+    first, second, third, fourth = (
+        left + 1,
+        min(left + 2, last),
+        min(left + 3, last),
+        min(left + 4, last),
+    )
+    for i in range(min(_PATCH, len(out) - 2 - top)):
+        y = top + i + 1
+        a, b, c, d = _unmixed(*_row_of(halfway, i))
+        if adds:
+            a, b = a + load(x, (y, first, lane)), b + load(x, (y, second, lane))
+            c, d = c + load(x, (y, third, lane)), d + load(x, (y, fourth, lane))
+        store(out, (y, fourth, lane), d + bias)
+        store(out, (y, third, lane), c + bias)
+        store(out, (y, second, lane), b + bias)
+        store(out, (y, first, lane), a + bias)
 
 
 @inline

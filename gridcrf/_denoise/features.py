@@ -4,23 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridcrf._denoise.filters import (
-    BLOCK,
-    Plane,
-    box_mean,
-    dct_shrinkage,
-    doubled,
-    halved,
-    similar_pixels,
-)
+from gridcrf._denoise.filters import BLOCK, Plane, box_mean, doubled, halved
 from gridcrf._denoise.noise.model import Noisy
 from gridcrf._denoise.noise.spectra import frequencies
 from gridcrf._denoise.noise.tones import hat_weights
+from gridcrf._denoise.non_local import similar_pixels
+from gridcrf._denoise.shrinkage import dct_shrinkage, spread_shifts
 from gridcrf._engine.jit import inline, kernel
 from gridcrf._engine.simd import LANES
 
 SATURATION = 16.0
 _PATCH_TOLERANCE = 1.2
+_SHIFTS = 16, 8  # Of the DCT's blocks: for the finest scale of the luminance, and for the rest.
+_HALVINGS = 2
 _BLOTCHES = 1.5  # Colour noise goes on rising below the lowest frequency of a spectrum.
 _RING = np.digitize(frequencies(BLOCK), [0.1, 0.2, 0.35, 0.55, 0.8])
 _ROW, _COLUMN = np.indices((BLOCK, BLOCK))
@@ -41,8 +37,9 @@ def noise_features(noisy: Noisy) -> Features:
     planes, deviation = noisy.planes, doubled(noisy.deviation)
     estimate = np.empty_like(planes)
     for j, spectrum in enumerate(noisy.spectra):
-        estimate[j] = first_estimate(planes[j], deviation[j] ** 2, spectrum, is_colour=j > 0)
-    non_local = similar_pixels(planes[0], estimate[0], _PATCH_TOLERANCE * deviation[0])
+        variance = noisy.deviation[j] ** 2
+        estimate[j] = first_estimate(planes[j], variance, spectrum, noisy.origin, is_colour=j > 0)
+    non_local = similar_pixels(planes[0], estimate[0], _PATCH_TOLERANCE * noisy.deviation[0])
     cells = cell_features(estimate, deviation, planes - estimate, 4 * (non_local - estimate[0]))
     cells[1:-1, 1:-1, -1] = 2 * np.clip(noisy.skew, -2, 2)
     bands = [[spectrum[band].mean() for band in BANDS] for spectrum in noisy.spectra]
@@ -52,16 +49,27 @@ def noise_features(noisy: Noisy) -> Features:
 
 
 def first_estimate(
-    noisy: Plane, variance: Plane, spectrum: Plane, *, is_colour: bool = False, halvings: int = 2
+    noisy: Plane,
+    variance: Plane,
+    spectrum: Plane,
+    origin: tuple[int, int] = (0, 0),
+    *,
+    is_colour: bool = False,
+    halvings: int = _HALVINGS,
 ) -> Plane:
-    """DCT shrinkage at three scales, since blotches wider than a block pass through one."""
-    estimate = dct_shrinkage(noisy, variance, spectrum, stride=4 if is_colour else 2)
+    """DCT shrinkage at three scales, since blotches wider than a block pass through one.
+
+    `variance` is that of the noise in each 2x2 cell.
+    """
+    shifts = spread_shifts(_SHIFTS[is_colour or halvings < _HALVINGS], 0, origin)
+    estimate = dct_shrinkage(noisy, variance, spectrum, shifts)
     if not halvings:
         return estimate
     lower = hat_weights(np.arange(BLOCK) / (2 * BLOCK - 2), BLOCK)
     caution = _BLOTCHES if is_colour else 1
     spectrum = (caution / 4 * np.exp(lower @ np.log(spectrum) @ lower.T)).astype(np.float32)
-    coarse = first_estimate(halved(noisy), halved(variance), spectrum, halvings=halvings - 1)
+    halves = halved(noisy), halved(variance), spectrum, (origin[0] // 2, origin[1] // 2)
+    coarse = first_estimate(*halves, halvings=halvings - 1)
     return np.asarray(estimate + box_mean(doubled(box_mean(coarse - halved(estimate), 1)), 1))
 
 

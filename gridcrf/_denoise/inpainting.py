@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gridcrf._denoise.features import BANDS, Features, cell_features
-from gridcrf._denoise.filters import Plane, box_mean, hard_threshold
+from gridcrf._denoise.filters import Plane, box_mean
+from gridcrf._denoise.shrinkage import hard_threshold, spread_shifts
 from gridcrf._image.planes import Mask
 from gridcrf._image.resampling import Resampler, block_sums
 from gridcrf._regions import Shape, whole
 
 BACKDROP_BLOCK = 8, 8
+_SHIFTS = 16  # Of the blocks, for each threshold.
 _THRESHOLDS = np.geomspace(2.0, 0.3, 8)  # In units of the image's contrast.
 
 
@@ -48,8 +50,9 @@ def smooth_fill(image: Plane, known: Mask, backdrop: Plane) -> Plane:
 def inpainting_features(image: Plane, known: Mask, backdrop: Plane) -> Features:
     """Continue edges and textures into the holes by ever gentler DCT thresholding."""
     filled = smooth = smooth_fill(image, known, backdrop)
-    for sigma in _THRESHOLDS:
-        filled = np.where(known, image, hard_threshold(filled, np.full_like(image, sigma**2)))
+    for turn, sigma in enumerate(_THRESHOLDS):
+        shifts = spread_shifts(_SHIFTS, _SHIFTS * turn)
+        filled = np.where(known, image, hard_threshold(filled, sigma, shifts))
     unit, missing = np.ones_like(filled[None]), (~known[None]).astype(np.float32)
     cells = cell_features(filled[None], unit, missing, filled - smooth)
     return Features(filled[None], unit, cells, np.zeros(len(BANDS), np.float32))

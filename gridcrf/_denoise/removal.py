@@ -65,7 +65,8 @@ def remove_noise(
         local = LocalNoise(gain * local.deviation, gain * local.skew)
 
     share, spans = known.mean(axis=0, dtype=np.float32), plan.noise.spans / sigmas[:, None]
-    noisy = Noisy(joined, share, local.deviation, local.skew, spectra, sigmas, spans, False)
+    corner = origin[1], origin[2]
+    noisy = Noisy(joined, share, local.deviation, local.skew, spectra, sigmas, spans, False, corner)
     means, *variances = _posterior(plan, model, noisy, origin[0])
     means -= joined
     furthest = doubled(_FURTHEST * local.deviation)
@@ -119,6 +120,7 @@ def _posterior(plan: Plan, model: NoiseModel, noisy: Noisy, first_slice: int) ->
             noisy.sigmas[group],
             noisy.spans[group],
             is_plain=all(model.noises[j].is_plain for j in group),
+            origin=noisy.origin,
         )
         if group[-1] in group[:-1]:
             own.planes[-1] = 0

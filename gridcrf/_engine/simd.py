@@ -22,6 +22,7 @@ from numba import types
 from numba.core import cgutils
 from numpy.typing import DTypeLike, NDArray
 
+from gridcrf._engine.jit import has_wide_vectors
 from gridcrf._engine.vector_types import HALF_LANES as HALF_LANES
 from gridcrf._engine.vector_types import LANES as LANES
 from gridcrf._engine.vector_types import (
@@ -34,6 +35,8 @@ from gridcrf._engine.vector_types import (
 
 Vector: TypeAlias = Any
 Vectors: TypeAlias = Any
+
+REGISTER = LANES if has_wide_vectors() else HALF_LANES  # The lanes of `load_register`.
 
 _INT32 = ir.IntType(32)
 _OPERANDS = [(VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)]
@@ -67,8 +70,15 @@ def load(array: NDArray[Any], index: int | tuple[int, ...]) -> Vector:
     """The 16 numbers from `array[index]` on, along the last axis of a C-contiguous array."""
 
 
+def load_register(array: NDArray[Any], index: int | tuple[int, ...]) -> Vector:
+    """Like `load`, but only `REGISTER` numbers, for a kernel that keeps many vectors in use.
+
+    With AVX2, eight vectors of 16 floats fill all the registers.
+    """
+
+
 def store(array: NDArray[Any], index: int | tuple[int, ...], value: Vector) -> None:
-    """The reverse of `load`."""
+    """The reverse of `load` and of `load_register`."""
 
 
 def gather(row: NDArray[Any], indices: Vector) -> Vector:
@@ -306,35 +316,40 @@ def _vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return make_view(context, builder, signature.return_type, array.data, shape)
 
 
-def _address_in_array(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+def _address_in_array(
+    context: Any, builder: Any, signature: Any, arguments: Any, vector: Any
+) -> Any:
     kind = signature.args[0]
     array = context.make_array(kind)(context, builder, arguments[0])
     indices = index_values(context, builder, signature.args[1], arguments[1])
     checked = context.enable_boundscheck
     if checked:
-        last = builder.add(indices[-1], cgutils.intp_t(LANES - 1))
+        last = builder.add(indices[-1], cgutils.intp_t(vector.lanes - 1))
         length = builder.extract_value(array.shape, kind.ndim - 1)
         cgutils.do_boundscheck(context, builder, last, length)
     first = cgutils.get_item_pointer(context, builder, kind, array, indices, boundscheck=checked)
-    return builder.bitcast(first, context.get_value_type(VectorType(kind.dtype)).as_pointer())
+    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
-def _loaded_type(array: Any, _: Any) -> Any:
-    return VectorType(array.dtype) if array.layout == "C" else None
+def _loaded_type(array: Any, _: Any, lanes: int = LANES) -> Any:
+    return VectorType(array.dtype, lanes) if array.layout == "C" else None
 
 
+@instruction(load_register, partial(_loaded_type, lanes=REGISTER), types.Array, types.Type)
 @instruction(load, _loaded_type, types.Array, types.Type)
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_address_in_array(context, builder, signature, arguments), align=4)
+    address = _address_in_array(context, builder, signature, arguments, signature.return_type)
+    return builder.load(address, align=4)
 
 
 def _stored_type(array: Any, index: Any, value: Any) -> Any:
-    return types.none if _loaded_type(array, index) == value else None
+    return types.none if _loaded_type(array, index, value.lanes) == value else None
 
 
 @instruction(store, _stored_type, types.Array, types.Type, VectorType)
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], _address_in_array(context, builder, signature, arguments), align=4)
+    address = _address_in_array(context, builder, signature, arguments, signature.args[2])
+    builder.store(arguments[2], address, align=4)
     return context.get_dummy_value()
 
 

@@ -130,6 +130,7 @@ class Noisy(NamedTuple):
     sigmas: Plane
     spans: Plane  # (J, 2): the least and greatest value of each component in the image.
     is_plain: bool  # As `Noise.is_plain`, of them all.
+    origin: tuple[int, int] = (0, 0)  # The first row and column, in the whole image.
 
 
 def precision_of(spectrum: Plane) -> tuple[float, float, float]:
