@@ -69,7 +69,8 @@ def speed(data):
 
 def parts(data):
     def features_alone(image):
-        return 25 * first_estimate(np.float32(image / 25), np.ones(image.shape, np.float32), WHITE)
+        variance = np.ones_like(image[::2, ::2], np.float32)
+        return 25 * first_estimate(np.float32(image / 25), variance, WHITE)
 
     images = cases.set12(data)[:7]
     noisy = damaged(images, cases.gaussian(25))

@@ -1,10 +1,11 @@
-"""Settings of the whole process, changed for a while and then put back."""
+"""Settings of the whole process."""
 
 import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Setting = Callable[[], AbstractContextManager[object]]
@@ -47,3 +48,12 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread: its own would fight ours, and reorder sums."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
+
+
+def keep_freed_memory() -> None:
+    """Spare the arrays of the next tile their page faults.
+
+    glibc hands freed memory back to the system, beyond twice the largest block of up to 32 MiB that
+    it has seen freed. This block is never touched, so it costs nothing.
+    """
+    np.empty(31 << 20, np.uint8)

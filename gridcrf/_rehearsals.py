@@ -52,7 +52,7 @@ def _denoising() -> None:
 
 
 def _similar_pixels() -> None:
-    from gridcrf._denoise.filters import similar_pixels
+    from gridcrf._denoise.non_local import similar_pixels
 
     similar_pixels(*np.ones((3, 16, 16), np.float32))
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import fft, ndimage, stats
 
 import gridcrf
-from gridcrf._denoise import filters
+from gridcrf._denoise import filters, non_local, shrinkage
 from gridcrf._denoise.discrete import Candidates, diagonal_of
 from gridcrf._denoise.field import Likelihood, gaussian_crf
 from gridcrf._denoise.highlights import Highlights
@@ -16,63 +16,79 @@ from gridcrf._denoise.noise.model import precision_of
 from gridcrf._denoise.potentials import Potentials
 
 EDGES = [(np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])]
-SHAPES = [(1, 1), (5, 3), (19, 34)]
+SHAPES = [(2, 2), (6, 4), (18, 34)]
 
 
 def random_plane(shape, seed=0):
     return 2 * np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
-def textbook_shrinkage(planes, spectrum, gain_of, rows):
-    image, guide, variance = (np.pad(x.astype(float), 8, "symmetric") for x in planes)
+def textbook_shrinkage(planes, spectrum, gain_of, shifts):
+    """Of planes with a margin of 16, in which the result is right only for the inner 8."""
+    image, guide, variance = planes
     totals, weights = np.zeros((2, *image.shape))
-    for y, x in product(range(len(image) - 7)[rows], range(image.shape[1] - 7)):
-        block = np.s_[y : y + 8, x : x + 8]
-        noise = variance[y + 4, x + 4] * spectrum
-        gain = gain_of(fft.dctn(guide[block], norm="ortho") ** 2 / noise)
-        gain[0, 0] = 1
-        kept = fft.idctn(gain * fft.dctn(image[block], norm="ortho"), norm="ortho")
-        totals[block] += kept / np.sum(gain**2 * noise)
-        weights[block] += 1 / np.sum(gain**2 * noise)
-    return totals[8:-8, 8:-8] / weights[8:-8, 8:-8]
+    for down, right in shifts:
+        for y, x in product(range(down, len(image) - 7, 8), range(right, image.shape[1] - 7, 8)):
+            block = np.s_[y : y + 8, x : x + 8]
+            noise = variance[y + 4, x + 4] * spectrum
+            gain = gain_of(fft.dctn(guide[block], norm="ortho") ** 2 / noise)
+            gain[0, 0] = 1
+            kept = fft.idctn(gain * fft.dctn(image[block], norm="ortho"), norm="ortho")
+            totals[block] += kept / np.sum(gain**2 * noise)
+            weights[block] += 1 / np.sum(gain**2 * noise)
+    return totals / np.maximum(weights, 1e-30)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("stride", "starts"), [(2, (0, 1)), (4, (1, 3))])
-def test_dct_shrinkage(shape, stride, starts):
-    image, variance = random_plane(shape), np.exp(random_plane(shape, 1) / 4)
-    spectrum = np.exp(random_plane((8, 8), 2) / 4)
+@pytest.mark.parametrize("count", [8, 16])
+def test_dct_shrinkage(shape, count):
+    image, variance = random_plane(shape), np.exp(random_plane(np.array(shape) // 2, 1) / 4)
+    spectrum, shifts = (
+        np.exp(random_plane((8, 8), 2) / 4),
+        shrinkage.spread_shifts(count, 0, (3, 6)),
+    )
+    padded, levels = np.pad(image, 16, "symmetric"), np.pad(filters.doubled(variance), 16, "edge")
     first = textbook_shrinkage(
-        (image, image, variance),
+        (padded, padded, levels),
         spectrum,
         lambda power: 1.0 * (power > 2.7**2),
-        np.s_[starts[0] :: stride],
+        shifts[: count // 2],
     )
     expected = textbook_shrinkage(
-        (image, first, variance),
-        spectrum,
-        lambda power: power / (power + 1),
-        np.s_[starts[1] :: stride],
+        (padded, first, levels), spectrum, lambda power: power / (power + 1), shifts[count // 2 :]
     )
-    np.testing.assert_allclose(
-        filters.dct_shrinkage(image, variance, spectrum, stride), expected, atol=1e-4
+    found = shrinkage.dct_shrinkage(image, variance, spectrum, shifts)
+    np.testing.assert_allclose(found, expected[16:-16, 16:-16], atol=1e-4)
+
+
+def test_a_tile_has_the_blocks_of_the_whole_image():
+    image, variance = random_plane((64, 80)), np.ones((32, 40), np.float32)
+    whole, tile = (
+        shrinkage.dct_shrinkage(
+            image[y:, x:], variance, filters.WHITE, shrinkage.spread_shifts(8, 0, (y, x))
+        )
+        for y, x in [(0, 0), (2, 12)]
     )
+    np.testing.assert_allclose(tile[16:, 16:], whole[18:, 28:], atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_similar_pixels(shape):
-    image, guide = (np.pad(random_plane(shape, seed), 9, "symmetric") for seed in (0, 1))
-    tolerance = 3 * np.exp(random_plane(image.shape, 2) / 10)
-    totals, weights = np.zeros((2, *image.shape))
-    for shift in filters._OFFSETS:
-        squares = (guide - np.roll(guide, shift, (0, 1))) ** 2
-        distance = ndimage.correlate(squares, np.tile([1, 0, 1, 0, 1], (5, 1)) / 15)
-        weight = np.maximum(1 - distance / tolerance**2, 0) ** 2
-        totals += weight * np.roll(image, shift, (0, 1))
-        weights += weight
-    inner = np.s_[9:-9, 9:-9]
-    result = filters.similar_pixels(image[inner], guide[inner], tolerance[inner])
-    np.testing.assert_allclose(result, (totals / weights)[inner], atol=1e-4)
+    image, guide = random_plane(shape), random_plane(shape, 1)
+    tolerance = 3 * np.exp(random_plane(np.array(shape) // 2, 2) / 10)
+    values, guides = (np.pad(each, 12, "symmetric") for each in (image, guide))
+    expected = np.empty(shape)
+    for y, x in product(range(0, shape[0], 2), range(0, shape[1], 2)):
+        corners = non_local.OFFSETS + np.array([y + 12, x + 12])
+        patches = guides[*(corners[:, None] + non_local.PATCH).T]
+        own = guides[*(non_local.PATCH + np.array([y + 12, x + 12])).T]
+        distances = np.mean((patches - own[:, None]) ** 2, axis=0)
+        weights = np.maximum(1 - distances / tolerance[y // 2, x // 2] ** 2, 0) ** 2
+        cells = [values[top : top + 2, left : left + 2] for top, left in corners]
+        expected[y : y + 2, x : x + 2] = np.average(cells, axis=0, weights=weights)
+    np.testing.assert_allclose(
+        non_local.similar_pixels(image, guide, tolerance), expected, atol=1e-4
+    )
 
 
 def test_box_mean():
@@ -84,11 +100,11 @@ def test_box_mean():
 @pytest.fixture
 def terms():
     """The arguments of `gaussian_crf`, with one pixel missing."""
-    centre, root, gain, estimate, deviation, observed, *gates = random_plane((8, 5, 19)) / 4
+    centre, root, gain, estimate, deviation, observed, *gates = random_plane((8, 3, 32)) / 4
     gates = 1 / (1 + np.exp(4 * np.array(gates) + 1))
     potentials = Potentials(centre, 2 * np.exp(root), gates, np.exp(gain), None)
     certainty = np.full_like(centre, 0.6)
-    certainty[2, 3] = 0
+    certainty[1, 3] = 0
     return potentials, Likelihood(observed, certainty, (0.7, 0.3)), 20 * estimate, np.exp(deviation)
 
 
@@ -108,14 +124,14 @@ def residuals(z, potentials, likelihood, estimate, deviation):
 
 def test_the_field_has_the_stated_energy_up_to_a_constant(terms):
     crf = gaussian_crf(*terms)
-    gaps = [crf.energy(z) - np.sum(residuals(z, *terms) ** 2) / 2 for z in random_plane((9, 5, 19))]
+    gaps = [crf.energy(z) - np.sum(residuals(z, *terms) ** 2) / 2 for z in random_plane((9, 3, 32))]
     assert np.ptp(gaps) < 1e-2
 
 
 def test_the_posterior_mean_is_the_least_squares_solution(terms):
-    at_zero = residuals(np.zeros((5, 19)), *terms)
-    design = np.transpose([residuals(x.reshape(5, 19), *terms) - at_zero for x in np.eye(95)])
-    exact = np.linalg.lstsq(design, -at_zero)[0].reshape(5, 19)
+    at_zero = residuals(np.zeros((3, 32)), *terms)
+    design = np.transpose([residuals(x.reshape(3, 32), *terms) - at_zero for x in np.eye(96)])
+    exact = np.linalg.lstsq(design, -at_zero)[0].reshape(3, 32)
     crf = gaussian_crf(*terms)
     np.testing.assert_allclose(diagonal_of(crf).ravel(), np.sum(design**2, axis=0), rtol=1e-4)
     np.testing.assert_allclose(gridcrf.solve(crf).labels, exact, atol=1e-4)

@@ -12,6 +12,7 @@ from scipy.sparse.linalg import spsolve
 import gridcrf
 from gridcrf import GaussianCRF, iterate, solve
 from gridcrf.solvers import ConjugateGradients, Estimate, Gibbs, SumProduct
+from gridcrf.solvers._gaussian.chebyshev import Chebyshev
 
 MINIMISERS = [None, ConjugateGradients(multigrid=True), "icm", "mean-field"]
 PROPAGATION = ["sum-product", "max-product"]
@@ -158,6 +159,23 @@ def test_annealing_ends_at_the_mode():
     crf = random_field((6, 7))
     annealed = solve(crf, Gibbs(anneal=50), max_iter=150)
     np.testing.assert_allclose(annealed.labels, dense_answer(crf).mode, atol=1e-4)
+
+
+@pytest.mark.parametrize("lattice", LATTICES)
+@pytest.mark.parametrize("degree", [3, 10])
+def test_chebyshevs_iteration_reaches_the_mode(lattice, degree):
+    shape, neighbours = LATTICES[lattice]
+    crf = random_field(shape, (2,), **neighbours)
+    found = solve(crf, Chebyshev(degree=degree))
+    np.testing.assert_allclose(found.labels, dense_answer(crf)[0], atol=1e-5)
+
+
+def test_a_step_of_chebyshevs_iteration_reaches_no_further_than_its_degree():
+    mean = np.random.default_rng(0).standard_normal((20, 40))
+    fields = (GaussianCRF(each, np.ones(each.shape), 1.0) for each in (mean, mean[:, :25]))
+    whole, part = (solve(crf, Chebyshev(degree=4), max_iter=1).labels for crf in fields)
+    np.testing.assert_allclose(part[:, :21], whole[:, :21], atol=1e-12)
+    assert np.abs(part[:, 21] - whole[:, 21]).max() > 1e-4
 
 
 def test_icm_is_gauss_seidel_colour_by_colour():

@@ -110,7 +110,7 @@ def posterior(outputs, example, offsets=OFFSETS, tol=0.02):
     gain = torch.cat([torch.ones_like(spread), 2 * gain.sigmoid()], dim=1)
     root, gain, spread = (
         functional.interpolate(each, scale_factor=2)
-        for each in (torch.exp(1 + 1.2 * torch.tanh(root / 2.4)), gain, spread.clip(-8, 8).exp())
+        for each in (torch.exp(2.4 * (root / 1.2).sigmoid() - 0.2), gain, spread.clip(-8, 8).exp())
     )
     precision = root**2 + example.certainty
     mean = (root**2 * centre + example.certainty * example.observed) / precision

@@ -10,7 +10,7 @@ from gridcrf._denoise.noise.spectra import frequencies
 from gridcrf._denoise.noise.tones import hat_weights
 from gridcrf._denoise.non_local import similar_pixels
 from gridcrf._denoise.shrinkage import dct_shrinkage, spread_shifts
-from gridcrf._engine.jit import inline, kernel
+from gridcrf._engine.jit import inline, lean_kernel
 from gridcrf._engine.simd import LANES
 
 SATURATION = 16.0
@@ -40,7 +40,7 @@ def noise_features(noisy: Noisy) -> Features:
         variance = noisy.deviation[j] ** 2
         estimate[j] = first_estimate(planes[j], variance, spectrum, noisy.origin, is_colour=j > 0)
     non_local = similar_pixels(planes[0], estimate[0], _PATCH_TOLERANCE * noisy.deviation[0])
-    cells = cell_features(estimate, deviation, planes - estimate, 4 * (non_local - estimate[0]))
+    cells = cell_features(estimate, deviation, planes, non_local, 4)
     cells[1:-1, 1:-1, -1] = 2 * np.clip(noisy.skew, -2, 2)
     bands = [[spectrum[band].mean() for band in BANDS] for spectrum in noisy.spectra]
     levels = np.clip(noisy.sigmas[1:] / noisy.sigmas[0], 0.03, 10)
@@ -82,44 +82,61 @@ def blended_channels(components: int) -> list[tuple[int, int]]:
     return [(9 * j + 4, 0 if j else 9 * components) for j in range(components)]
 
 
-def cell_features(estimate: Plane, deviation: Plane, removed: Plane, hint: Plane) -> Plane:
-    """The estimate's detail at two scales, what it `removed`, and one more plane as a `hint`."""
+def cell_features(
+    estimate: Plane, deviation: Plane, observed: Plane, other: Plane, gain: float
+) -> Plane:
+    """The estimate's detail at two scales, and how `observed` differs from it.
+
+    As a hint, `gain` times the difference of an `other` estimate of the first component follows.
+    """
     count, height, width = estimate.shape
     channels = -(-(9 * count + 5) // LANES) * LANES
     cells = np.zeros((height // 2 + 2, width // 2 + 2, channels), np.float32)
-    fine, coarse = np.empty_like(estimate), halved(estimate)
-    for plane, detail, means in zip(estimate, fine, coarse, strict=True):
-        np.subtract(plane, box_mean(plane, 2), out=detail)
+    smooth, coarse = np.empty_like(estimate), halved(estimate)
+    for plane, blurred, means in zip(estimate, smooth, coarse, strict=True):
+        box_mean(plane, 2, out=blurred)
         means -= box_mean(means, 6)
-    fine *= 2
-    _place(cells, (fine, removed, hint[None]), coarse, deviation)
+    sources, gains = (
+        (smooth, np.ascontiguousarray(observed), other[None]),
+        np.float32([-2, 1, gain]),
+    )
+    rows = np.empty((2 * count + 1, 2, width), np.float32)
+    _place(cells, estimate, sources, gains, coarse, deviation, rows)
     return cells
 
 
 @inline
 def squash(x: Plane) -> Plane:
     """About x where that is a few times the noise, and bounded whatever the contrast."""
-    return x / (np.float32(1) + np.abs(x) * np.float32(1 / SATURATION))  # type: ignore[no-any-return]
+    return x / (np.float32(1) + abs(x) * np.float32(1 / SATURATION))  # type: ignore[no-any-return]
 
 
-@kernel
-def _place(cells: Plane, sources: tuple[Plane, Plane, Plane], coarse: Plane, unit: Plane) -> None:
-    """Put the four pixels of each cell in four channels. A row is done while in the cache."""
+@lean_kernel
+def _place(
+    cells: Plane,
+    estimate: Plane,
+    sources: tuple[Plane, Plane, Plane],
+    gains: Plane,
+    coarse: Plane,
+    unit: Plane,
+    rows: Plane,
+) -> None:
+    """Put the four pixels of each cell in four channels, by way of two `rows` of each feature."""
     count, height, width = unit.shape
-    squashed = np.empty(width, np.float32)
-    for y in range(height):
-        row = cells[y // 2 + 1, 1:]
-        for kind, planes in enumerate(sources):
-            for j in range(len(planes)):
+    for top in range(0, height, 2):
+        for feature in range(len(rows)):
+            j, kind = divmod(feature, 2) if feature < 2 * count else (0, 2)
+            given, gain = sources[kind], gains[kind]
+            for i in range(2):
+                y = top + i
                 for x in range(width):
-                    squashed[x] = squash(planes[j, y, x] / unit[j, y, x])
-                first = np.uintp((9 * count if kind == 2 else 9 * j + 4 * kind) + 2 * (y & 1))
-                for x in range(width // 2):
-                    row[x, first], row[x, first + np.uintp(1)] = (
-                        squashed[2 * x],
-                        squashed[2 * x + 1],
-                    )
-        if y & 1 == 0:
+                    difference = given[j, y, x] - estimate[j, y, x]
+                    rows[feature, i, x] = squash(gain * difference / unit[j, y, x])
+        for x in range(width // 2):
+            cell = cells[top // 2 + 1, x + 1]
+            for feature in range(len(rows)):
+                first = np.uintp(4 * feature + feature // 2)
+                for corner in range(4):
+                    cell[first + np.uintp(corner)] = rows[feature, corner // 2, 2 * x + corner % 2]
             for j in range(count):
-                for x in range(width // 2):
-                    row[x, 9 * j + 8] = squash(coarse[j, y // 2, x] / unit[j, y, 2 * x])
+                cell[9 * j + 8] = squash(coarse[j, top // 2, x] / unit[j, top, 2 * x])

@@ -26,6 +26,7 @@ from gridcrf._denoise.network import Workspace, run_network
 from gridcrf._denoise.noise.model import Noisy, precision_of
 from gridcrf._denoise.potentials import STRONGEST_EDGE, Potentials, potentials_from
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.simd import LANES, full_like, load, minimum, store, where
 from gridcrf._image.planes import Mask
 from gridcrf._models.gaussian import GaussianCRF
 
@@ -50,57 +51,73 @@ class Likelihood(NamedTuple):
 def gaussian_crf(
     prior: Potentials, likelihood: Likelihood, estimate: Plane, deviation: Plane
 ) -> GaussianCRF:
-    """The energy above, as a field of z. Two squares in one unknown add up to one square."""
-    residual, certainty = (likelihood.observed - estimate) / deviation, likelihood.certainty
-    mean, precision = np.empty((2, *estimate.shape), np.float32)
-    weights, differences = np.zeros((2, 2, *estimate.shape), np.float32)
-    _pixel_terms(prior, residual, certainty, mean, precision)
-    for down, coupling in enumerate(likelihood.couplings):
-        planes = estimate, deviation, residual, certainty
-        _edge_terms(prior, planes, down, np.float32(coupling), weights[down], differences[down])
-    return GaussianCRF(mean, precision, weights, differences, assume_definite=True)
+    """The energy above, as a field of z. Two squares in one unknown add up to one square.
+
+    The planes' width is a multiple of 16, so the kernels can take their rows end to end.
+    """
+    width, residual = estimate.shape[1], np.empty(estimate.size, np.float32)
+    assert width % LANES == 0
+    given = estimate, deviation, likelihood.observed, likelihood.certainty, prior.root
+    pixels = _Pixels(*map(np.ravel, given), residual)
+
+    def fill(mean: Plane, precision: Plane, weights: Plane, differences: Plane) -> None:
+        _pixel_terms(pixels, prior.centre.ravel(), mean.ravel(), precision.ravel())
+        for d, (step, coupling) in enumerate(zip((1, width), likelihood.couplings, strict=True)):
+            gates, terms = prior.gates[d].ravel(), (weights[d].ravel(), differences[d].ravel())
+            _edge_terms(pixels, gates, prior.gain.ravel(), step, float(coupling), *terms)
+        weights[0, :, -1] = differences[0, :, -1] = 0
+
+    return GaussianCRF._filled_by(fill, estimate.shape)
+
+
+class _Pixels(NamedTuple):
+    estimate: Plane
+    deviation: Plane
+    observed: Plane
+    certainty: Plane
+    root: Plane
+    residual: Plane  # The correction that would give the observed value. `_pixel_terms` fills it.
 
 
 @lean_kernel
-def _pixel_terms(
-    prior: Potentials, residual: Plane, certainty: Plane, mean: Plane, precision: Plane
-) -> None:
-    for y in range(mean.shape[0]):
-        for x in range(mean.shape[1]):
-            p = y, x
-            learned = prior.root[p] * prior.root[p]
-            precision[p] = learned + certainty[p]
-            mean[p] = (learned * prior.centre[p] + certainty[p] * residual[p]) / precision[p]
+def _pixel_terms(pixels: _Pixels, centre: Plane, mean: Plane, precision: Plane) -> None:
+    for p in range(0, len(mean), LANES):
+        residual = (load(pixels.observed, p) - load(pixels.estimate, p)) / load(pixels.deviation, p)
+        learned, certainty = load(pixels.root, p) * load(pixels.root, p), load(pixels.certainty, p)
+        store(pixels.residual, p, residual)
+        store(precision, p, learned + certainty)
+        store(mean, p, (learned * load(centre, p) + certainty * residual) / (learned + certainty))
 
 
 @lean_kernel
 def _edge_terms(
-    prior: Potentials,
-    planes: tuple[Plane, Plane, Plane, Plane],
-    down: int,
-    coupling: np.float32,
+    pixels: _Pixels,
+    gates: Plane,
+    gain: Plane,
+    step: int,
+    coupling: float,
     weights: Plane,
     differences: Plane,
 ) -> None:
-    """For the edges to the right if `down` is 0, and for those down if it is 1."""
-    estimate, deviation, residual, certainty = planes
-    root, gates, right = prior.root, prior.gates[down], 1 - down
-    for y in range(weights.shape[0] - down):
-        for x in range(weights.shape[1] - right):
-            p, q = (y, x), (np.uintp(y + down), np.uintp(x + right))  # Unsigned: it cannot wrap.
-            learned = np.float32(STRONGEST_EDGE) * gates[p] * prior.gain[p] * root[p] * root[q]
-            noise = coupling if min(certainty[p], certainty[q]) > 0 else np.float32(0)
-            slope = squash((estimate[q] - estimate[p]) / deviation[p])
-            pull = noise * (residual[q] - residual[p]) - learned * slope
-            weights[p] = learned + noise
-            differences[p] = pull / (learned + noise + np.float32(1e-12))
+    """For the edges from each pixel p to the pixel q that is `step` further on."""
+    estimate, deviation, _, certainty, root, residual = pixels
+    for start in range(0, len(weights) - step, LANES):
+        p = min(start, len(weights) - step - LANES)
+        q = p + step
+        learned = STRONGEST_EDGE * load(gates, p) * load(gain, p) * load(root, p) * load(root, q)
+        both_known = minimum(load(certainty, p), load(certainty, q)) > 0
+        noise = where(both_known, full_like(learned, coupling), 0)
+        slope = squash((load(estimate, q) - load(estimate, p)) / load(deviation, p))
+        pull = noise * (load(residual, q) - load(residual, p)) - learned * slope
+        store(weights, p, learned + noise)
+        store(differences, p, pull / (learned + noise + 1e-12))
 
 
 @dataclass(frozen=True)
 class LearnedField:
     inference: Inference
 
-    tile_side: ClassVar[int] = 768
+    tile_side: ClassVar[int] = 512
 
     def denoise(self, noisy: Noisy) -> list[Belief]:
         """For a grey image, or for a luminance and two colours."""
@@ -130,5 +147,6 @@ class LearnedField:
             correction, variance = self.inference.solve_gaussian(crf)
             if variance is not None:
                 variance = deviation * deviation * doubled(prior.spread) * variance
-            beliefs.append(Belief(estimate + deviation * correction, variance))
+            correction *= deviation
+            beliefs.append(Belief(np.add(correction, estimate, out=correction), variance))
         return beliefs

@@ -16,10 +16,10 @@ BLOCK = 8
 WHITE = np.ones((BLOCK, BLOCK), np.float32)
 
 
-def box_mean(image: Plane, radius: int) -> Plane:
+def box_mean(image: Plane, radius: int, out: Plane | None = None) -> Plane:
     """The mean of the square around each pixel. The image is mirrored at its borders."""
     (height, width), image = image.shape, np.ascontiguousarray(image, np.float32)
-    result = np.empty((height, width), np.float32)
+    result = np.empty((height, width), np.float32) if out is None else out
 
     def work(rows: tuple[int, int]) -> None:
         _average_box(image, radius, rows, np.empty(width + 2 * radius, np.float32), result)

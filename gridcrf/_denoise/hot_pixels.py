@@ -19,6 +19,7 @@ from gridcrf._denoise.outliers import (
     normal_density,
     student_density,
 )
+from gridcrf._engine.jit import lean_kernel
 from gridcrf._image.planes import Mask
 
 MANY_HOT = 2e-4  # Of the pixels. Noise and glints alone give fewer.
@@ -44,14 +45,19 @@ class Peaks(NamedTuple):
     @classmethod
     def of(cls, planes: Plane, model: NoiseModel, local: LocalNoise, contrasts: Plane) -> "Peaks":
         deviations = model.channel_deviations(local)
-        padded = np.pad(planes, ((0, 0), (0, 0), (2, 2), (2, 2)), "reflect")
-        highest = np.maximum(padded[..., 2:-2, 1:-3], padded[..., 2:-2, 3:-1])
-        np.maximum(highest, padded[..., 1:-3, 2:-2], out=highest)
-        np.maximum(highest, padded[..., 3:-1, 2:-2], out=highest)
-        highest += doubled(2 * deviations)
-        c, z, y, x = places = np.unravel_index(np.flatnonzero(planes > highest), planes.shape)
-        windows = sliding_window_view(padded, (5, 5), axis=(2, 3))
-        patches, values, noise = windows[places], planes[places], deviations[c, z, y // 2, x // 2]
+        is_peak = np.zeros(planes.shape, bool)
+        for each in np.ndindex(planes.shape[:2]):
+            _mark_peaks(
+                np.ascontiguousarray(planes[each]), doubled(deviations[each]), is_peak[each]
+            )
+        c, z, y, x = places = np.unravel_index(np.flatnonzero(is_peak), planes.shape)
+        rows, columns = (
+            sliding_window_view(np.pad(np.arange(length), 2, "reflect"), 5)[at]
+            for length, at in zip(planes.shape[2:], (y, x), strict=True)
+        )
+        window = z[:, None, None], rows[:, :, None], columns[:, None]
+        patches, values = planes[c[:, None, None], *window], planes[places]
+        noise = deviations[c, z, y // 2, x // 2]
         skew = local.skew[:, z, y // 2, x // 2].max(axis=0).clip(0)
 
         expected, spread = median_and_spread(patches[:, _INNER])
@@ -61,7 +67,7 @@ class Peaks(NamedTuple):
         is_spot = np.zeros(len(c), bool)
         if len(planes) == 3 and model.components.is_colour:
             # Demosaicing spreads a hot photosite over 3x3 pixels, but only in its own colour.
-            around = windows[:, z, y, x]
+            around = planes[:, *window]
             heights = around[..., 2, 2] - median_and_spread(around[..., _OUTER])[0]
             is_spot = np.count_nonzero(heights > 0.55 * (values - ground), axis=0) == 1
             is_spot &= beside.min(axis=1) > 0.15 * (values - ground)
@@ -93,6 +99,21 @@ class Peaks(NamedTuple):
             spot = c, z, slice(max(y - 1, 0), y + 2), slice(max(x - 1, 0), x + 2)
             planes[spot], changed[spot] = self.expected[n], True
         return changed
+
+
+@lean_kernel
+def _mark_peaks(plane: Plane, noise: Plane, is_peak: Mask) -> None:
+    """Those that stand two deviations above their four neighbours. The borders are mirrors."""
+    height, width = plane.shape
+    for y in range(height):
+        row, above, below = plane[y], plane[abs(y - 1)], plane[height - 1 - abs(height - 2 - y)]
+        for x in range(width):
+            is_peak[y, x] = row[x] > max(above[x], below[x]) + np.float32(2) * noise[y, x]
+        beside, is_later_peak, later_noise = row[1:], is_peak[y, 1:], noise[y, 1:]
+        for x in range(width - 1):
+            is_peak[y, x] &= row[x] > beside[x] + np.float32(2) * noise[y, x]
+        for x in range(width - 1):
+            is_later_peak[x] &= beside[x] > row[x] + np.float32(2) * later_noise[x]
 
 
 def contrast_of(crops: Plane, step: float) -> float:

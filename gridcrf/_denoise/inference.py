@@ -14,6 +14,7 @@ from gridcrf._denoise.network import Workspace
 from gridcrf._models.gaussian import GaussianCRF
 from gridcrf._models.grid import GridCRF
 from gridcrf.solvers import ConjugateGradients, Gibbs, MeanField
+from gridcrf.solvers._gaussian.chebyshev import Chebyshev
 from gridcrf.solvers._protocol import Solver, UnsupportedModelError
 from gridcrf.solvers._registry import SOLVERS
 from gridcrf.solvers._solve import Solution, solve
@@ -28,28 +29,37 @@ class Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class Inference:
-    """With no `solver`, a Gaussian field gets conjugate gradients, and any other mean field."""
+    """With no `solver`, a Gaussian field gets Chebyshev's iteration, and any other mean field."""
 
     solver: Solver[Any] | None = None
     seed: int = 0
     variance: bool = False  # Whether beliefs need one, if only a rough one.
     uncertainty: bool = False  # Whether the caller asked for it, so that it must be the solver's.
     tol: float = 0.015  # Of the first gradient. What is left is far below the noise that stays.
+    steps: int = 1  # The most for Chebyshev's iteration. With one, all tiles take equally many.
     check: Callable[[int, int], object] | None = None  # It raises in order to cancel the work.
     workspace: Workspace | None = None  # It lasts for one image.
 
     def solve_gaussian(self, crf: GaussianCRF) -> Belief:
-        solver = self.solver or ConjugateGradients(multigrid=False)
-        tol = self.tol if isinstance(solver, ConjugateGradients) or self._is_sweeping else None
+        solver = self.solver or Chebyshev()
+        is_direct = isinstance(solver, Chebyshev | ConjugateGradients)
+        tol = self.tol if is_direct or self._is_sweeping else None
         try:
-            found = solve(crf, solver, tol=tol, seed=self.seed, progress=self.check)
+            found = solve(
+                crf,
+                solver,
+                None if self.solver else self.steps,
+                tol,
+                seed=self.seed,
+                progress=self.check,
+            )
         except UnsupportedModelError:  # It only chooses among labels, as a graph cut does.
             candidates = Candidates.of(crf)
             labels = self.solve_grid(candidates.crf, candidates.middle, _CANDIDATE_SWEEPS).labels
             mean, variance = candidates.values(labels), None
         else:
             mean, variance = found.labels if found.mean is None else found.mean, found.variance
-            if not isinstance(solver, ConjugateGradients):
+            if not is_direct:
                 self._require(variance)
         if not (self.variance or self.uncertainty):
             return Belief(mean, None)

@@ -54,5 +54,5 @@ def inpainting_features(image: Plane, known: Mask, backdrop: Plane) -> Features:
         shifts = spread_shifts(_SHIFTS, _SHIFTS * turn)
         filled = np.where(known, image, hard_threshold(filled, sigma, shifts))
     unit, missing = np.ones_like(filled[None]), (~known[None]).astype(np.float32)
-    cells = cell_features(filled[None], unit, missing, filled - smooth)
+    cells = cell_features(filled[None], unit, filled + missing, smooth, -1)
     return Features(filled[None], unit, cells, np.zeros(len(BANDS), np.float32))

@@ -38,7 +38,7 @@ def similar_pixels(image: Plane, guide: Plane, tolerance: Plane) -> Plane:
     layout = Polyphase(image.shape, 2, _MARGIN)
     own, others = layout.steps(*PATCH.T), layout.steps(*(OFFSETS[:, None] + PATCH).T).T.copy()
     means, first = layout.zeros(), _MARGIN * layout.columns
-    planes = layout.split(image), layout.split(guide), layout.sampled(tolerance, 0, 0)
+    planes = layout.split(image), layout.split(guide), layout.sampled(tolerance, PATCH[:1])[0]
     _average(*planes, own, others, (first, layout.blocks - first), means)
     return layout.joined(means)
 

@@ -30,9 +30,10 @@ class Pixels(NamedTuple):
 
     def planes(self) -> tuple[NDArray[Any], Mask]:
         """(C, ...) values, and which of them are known."""
-        values = np.ascontiguousarray(np.moveaxis(self.image, -1, 0))
+        values = np.ascontiguousarray(self.image.transpose(-1, *range(self.image.ndim - 1)))
         known = np.isfinite(values)
-        if self.mask.any():
+        # A mask that was broadcast from one value need not be read through.
+        if self.mask.any() if any(self.mask.strides) else self.mask.flat[:1].any():
             known &= ~np.moveaxis(self.mask, -1, 0)
         if self.limits is not None:
             known &= ~self._beyond_limits(values)

@@ -54,17 +54,24 @@ class Polyphase:
         _join(flat.reshape(-1, self.pitch), self.side, self.margin, self.columns, image)
         return image
 
-    def sampled(self, cells: Plane, down: int, right: int) -> Plane:
-        """For each block, the entry of a plane of 2x2 cells that far from the block's corner."""
-        rows, columns = (
-            (self.side * (np.arange(count) - self.margin) + step) // 2
-            for count, step in [(self.rows, down), (self.columns, right)]
-        )
-        values = np.ones(self.pitch, np.float32)
-        values[: self.blocks] = (
-            cells.take(rows, 0, mode="clip").take(columns, 1, mode="clip").ravel()
-        )
+    def sampled(self, cells: Plane, places: NDArray[np.intp]) -> Plane:
+        """(S, pitch): what a plane of 2x2 cells holds at (S, 2) pixels of each block."""
+        values, cells = np.ones((len(places), self.pitch), "f4"), np.ascontiguousarray(cells, "f4")
+        _sample(cells, places - self.side * self.margin, self.side, self.rows, self.columns, values)
         return values
+
+
+@lean_kernel
+def _sample(
+    cells: Plane, starts: NDArray[np.intp], side: int, rows: int, columns: int, values: Plane
+) -> None:
+    height, width = cells.shape
+    for s in range(len(starts)):
+        for row in range(rows):
+            given = cells[inside((starts[s, 0] + side * row) >> 1, height, False)]
+            out = values[s, row * columns :]
+            for column in range(columns):
+                out[column] = given[inside((starts[s, 1] + side * column) >> 1, width, False)]
 
 
 @lean_kernel

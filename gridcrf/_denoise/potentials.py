@@ -8,7 +8,9 @@ import numpy as np
 
 from gridcrf._denoise.features import Features, blended_channels
 from gridcrf._denoise.filters import Plane, doubled
+from gridcrf._engine.elementary import exp
 from gridcrf._engine.jit import lean_kernel
+from gridcrf._engine.simd import LANES, load, minimum, store
 
 CENTRE_SCALE = 0.25  # Corrections are a fraction of the noise; the network's outputs are about 1.
 STRONGEST_EDGE = 2.0  # Over its pixels' precision, so that few steps converge and halos are narrow.
@@ -39,7 +41,7 @@ def potentials_from(outputs: Plane, features: Features) -> Iterator[Potentials]:
     gates, spread = _sigmoid(gates), np.exp(np.clip(others[-1], -8, 8))
     for j, centre in enumerate(centres):
         # The bound keeps the prior from drowning the likelihood.
-        root = np.exp(1 + 1.2 * np.tanh(others[j] / 2.4))
+        root = np.exp(2.4 * _sigmoid(others[j] / 1.2) - 0.2)
         gain = 2 * _sigmoid(others[count + j - 1]) if j else np.ones_like(root)
         yield Potentials(centre, doubled(root), gates, doubled(gain), spread)
 
@@ -71,9 +73,12 @@ def _unpack(
 
 
 def _sigmoid(x: Plane) -> Plane:
-    """In place."""
-    x *= 0.5
-    np.tanh(x, out=x)
-    x += 1
-    x *= 0.5
+    """In place. The sides of a tile are multiples of 8, so its cells are whole vectors."""
+    _logistic(x.reshape(-1))
     return x
+
+
+@lean_kernel
+def _logistic(values: Plane) -> None:
+    for at in range(0, len(values) - LANES + 1, LANES):
+        store(values, at, 1 / (1 + exp(minimum(-load(values, at), 60))))

@@ -68,13 +68,15 @@ def remove_noise(
     corner = origin[1], origin[2]
     noisy = Noisy(joined, share, local.deviation, local.skew, spectra, sigmas, spans, False, corner)
     means, *variances = _posterior(plan, model, noisy, origin[0])
-    means -= joined
+    changes = np.subtract(means, joined, out=means)
     furthest = doubled(_FURTHEST * local.deviation)
-    changes = np.clip(means, -furthest, furthest, out=means)
+    np.minimum(changes, furthest, out=changes)
+    np.maximum(changes, np.negative(furthest, out=furthest), out=changes)
     if joined is not observed:
         changes += joined - observed
 
-    result = planes + mix(backward * np.minimum(strengths, 1), changes)
+    result = mix(backward * np.minimum(strengths, 1), changes)
+    result += planes
     for mean, deviation, bias in zip(result, deviations, model.biases, strict=True):
         if bias:
             mean -= min(options.strength, 1) * bias.of(mean, doubled(deviation))
@@ -99,8 +101,9 @@ def _keep_margins(plan: Plan, planes: Plane, deviations: Plane, result: Plane) -
     ends = np.array(plan.levels.ends, np.float32)[plan.noise.channels]
     for c, (low, high) in enumerate(ends):
         for z, plane in enumerate(planes[c]):
-            at_end = (plane == low) | (plane == high)
-            if np.count_nonzero(at_end) > _MARGIN**2:
+            glance = (plane[::4, ::4] == low) | (plane[::4, ::4] == high)
+            if np.any(glance[1:, 1:] & glance[:-1, 1:] & glance[1:, :-1] & glance[:-1, :-1]):
+                at_end = (plane == low) | (plane == high)
                 is_margin = box_mean(at_end.astype(np.float32), _MARGIN) > 0.999
                 is_margin &= doubled(deviations[c, z]) > plan.noise.steps[c]
                 np.copyto(result[c, z], plane, where=is_margin)

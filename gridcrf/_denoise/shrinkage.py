@@ -69,7 +69,7 @@ def _shrunk(
     shifts: Shifts,
 ) -> Plane:
     pixels = np.indices((BLOCK, BLOCK)).reshape(2, 1, -1) + shifts.T[..., None]
-    variances = np.stack([layout.sampled(variance, *middle) for middle in shifts + BLOCK // 2])
+    variances = layout.sampled(variance, shifts + BLOCK // 2)
     blocks = _Blocks(layout.steps(*pixels), variances, np.ones_like(variances))
     totals, scratch = layout.zeros(), aligned_empty((2, BLOCK**2 * REGISTER), np.float32)
     spectrum = np.ascontiguousarray(spectrum, np.float32)

@@ -15,11 +15,13 @@ from gridcrf._denoise.outliers import suspected_impulses
 from gridcrf._denoise.pixels import Pixels
 from gridcrf._denoise.plan import Plan
 from gridcrf._denoise.removal import remove_noise
+from gridcrf._engine.simd import LANES
 from gridcrf._image.planes import Mask
 from gridcrf._regions import Shape, whole
 
 _WIDE_HOLE = 3  # With no known pixel this near, the slices beside it say more than its own.
-_INPAINTING_TOL = 1e-3  # Its errors would be taken for detail when the noise is removed.
+# Its errors would be taken for detail when the noise is removed.
+_INPAINTING: dict[str, Any] = {"tol": 1e-3, "steps": 8}
 _DITHER_STEPS = 1.324717957244746 ** -np.array([3, 1, 2])  # They spread evenly (Roberts, 2018).
 _DIM = 25  # Counts above the least value. Rounding can move a brighter region by 2% at most.
 _FAINT = 0.5  # Counts. With less noise than this, an image of a wider range is as good as clean.
@@ -50,7 +52,7 @@ def denoise_tile(
     # The network's cells and the solvers' sweeps must fall on the same pixels in every tile.
     top, left = origin[1] % CELL, origin[2] % CELL
     bottom, right = top + values.shape[2], left + values.shape[3]
-    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, -right % CELL)
+    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, -right % LANES)  # Whole vectors.
     planes, trusted = (np.pad(each, margins, "symmetric") for each in (observed, known))
     corner, kept = (
         (origin[0], origin[1] - top, origin[2] - left),
@@ -158,7 +160,7 @@ def _inpaint(
         suspects = suspected_impulses(impulses, plane, known, backdrop)
     trusted, unit = known & ~suspects, channel.contrast
     span = np.array(plan.levels.ends[c], np.float32) / unit
-    field = options.model(replace(options.inference, variance=True, tol=_INPAINTING_TOL))
+    field = options.model(replace(options.inference, variance=True, **_INPAINTING))
     mean, variance = field.inpaint(plane / unit, trusted, backdrop / unit, span)
     assert variance is not None
     mean, variance = np.where(trusted, plane, mean * unit), np.where(trusted, 0, variance * unit**2)

@@ -19,7 +19,7 @@ from gridcrf._denoise.tile import denoise_tile
 from gridcrf._denoise.watch import Watch
 from gridcrf._image.resampling import block_sums
 from gridcrf._image.tiling import Tile, process_tiles, tiles_with_halo
-from gridcrf._process import serial_blas
+from gridcrf._process import keep_freed_memory, serial_blas
 from gridcrf._regions import Shape, shape_of, whole
 
 _MOST_TILES, _MOST_BLOCKS = 6, 3  # In memory at once: of a picture, and of a volume.
@@ -51,6 +51,7 @@ def denoise_in_tiles(
     packed, corner = plan.mosaic.packed(pixels._replace(limits=plan.limits), origin)
     frames = range(len(packed.image)) if frames is None else frames
     watch = watch or Watch()
+    keep_freed_memory()
     inference = replace(plan.options.inference, check=watch.check, workspace=Workspace())
     plan = replace(plan, options=plan.options._replace(inference=inference))
     image, std, removed = _denoise(plan, packed, corner, watch, frames, reach)
@@ -111,7 +112,7 @@ def _tiles(plan: Plan, shape: Shape, channels: int) -> list[Tile]:
         return tiles_with_halo(image, (thickness, *across), plan.halo, aligned=True)
     side = min(plan.options.model.tile_side, math.isqrt(_TILE_VALUES // channels))
     size = 1, *[max(side, _SMALLEST_SIDE)] * 2
-    if max(shape) <= size[1] and height >= 10 * plan.halo[1] and width >= _SMALLEST_SIDE:
+    if max(shape) <= size[1] and height >= 6 * plan.halo[1] and width >= _SMALLEST_SIDE:
         # Much of one tile's work is serial, so two halves are faster in spite of their overlap.
         size = 1, -(-height // 2), width
     return tiles_with_halo(image, size, plan.halo)

@@ -27,6 +27,7 @@ class PaddedRows:
         self._axes = list(range(len(stencil.shape)))
         if stencil.shape[-1] < LANES:
             self._axes.sort(key=lambda axis: stencil.shape[axis])
+        self._places = np.argsort(self._axes).tolist()
         self._stencil = stencil.transposed(self._axes)
         depth, height, self.width, moves, _ = self._stencil.numbering
         self.pitch = _whole_vectors(self.width)
@@ -43,13 +44,12 @@ class PaddedRows:
         """The pixels of a (..., length) array, as a (..., *shape) view."""
         leading, inside = flat.shape[:-1], flat[..., self.margin : self.length - self.margin]
         rows = inside.reshape(*leading, *self._stencil.shape[:-1], self.pitch)[..., : self.width]
-        last = range(len(leading), rows.ndim)
-        return np.moveaxis(rows, last, [len(leading) + axis for axis in self._axes])
+        return rows.transpose(*range(len(leading)), *(len(leading) + i for i in self._places))
 
     def pixel(self, place: int) -> tuple[int, ...]:
         """The lattice's index for a place in a flat array."""
         index = np.unravel_index(place - self.margin, (*self._stencil.shape[:-1], self.pitch))
-        return tuple(int(index[axis]) for axis in np.argsort(self._axes))
+        return tuple(int(index[axis]) for axis in self._places)
 
     @cached_property
     def rows_by_colour(self) -> list[Indices]:

@@ -1,6 +1,6 @@
 """The Gaussian CRF: a field of real numbers with a quadratic energy."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -92,18 +92,29 @@ class GaussianCRF:
 
         arrays = [a for a in (mean, precision, weights, differences) if a is not None and a.ndim]
         fits_float32 = all(np.can_cast(array.dtype, np.float32) for array in arrays)
-        terms = self._copied(np.float32 if fits_float32 else np.float64)
-        views = {
-            "mean": self._pixels(terms.mean),
-            "precision": self._rows.view(terms.precision),
-            "weights": self._rows.view(terms.weights),
-        }
-        if differences is not None:
-            views["differences"] = self._pixels(terms.differences)
+        terms = self._blank(np.float32 if fits_float32 else np.float64)
+        views = self._views(terms)
+        for name, view in views.items():
+            view[...] = getattr(self, name)
         _check_values(self._stencil, terms, views)
-        for view in views.values():
-            view.flags.writeable = False
-        vars(self).update(views, _flat_terms=terms)
+        self._keep(terms, views)
+
+    @classmethod
+    def _filled_by(cls, fill: Callable[..., None], shape: tuple[int, int]) -> "GaussianCRF":
+        """A convex field of float32 on four neighbours, with no copy made and nothing checked.
+
+        `fill(mean, precision, weights, differences)` writes into the field's own arrays.
+        The edges that would leave the lattice are 0 there, and must stay so.
+        """
+        field, like = object.__new__(cls), np.broadcast_to(np.float32(0), shape)
+        connectivity, offsets = checked_neighbours(len(shape), None, None)
+        vars(field).update(mean=like, precision=like, differences=like, assume_definite=True)
+        vars(field).update(connectivity=connectivity, offsets=offsets)
+        terms = field._blank(np.float32)
+        views = field._views(terms)
+        fill(**views)
+        field._keep(terms, views)
+        return field
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -112,8 +123,9 @@ class GaussianCRF:
 
     def energy(self, x: ArrayLike) -> float:
         """E(x) for values shaped like `mean`, in float64. It is `inf` if a fixed pixel moved."""
-        flat, rows = self._flat(self._checked_values("x", x), np.float64), self._rows
         mean, precision, weights, differences = self._terms
+        x, rows = self._checked_values("x", x), self._rows
+        flat = self._flat(x, mean.dtype if x.dtype == mean.dtype else np.float64)
         end = rows.length - rows.margin
 
         def of_block(block: tuple[int, int]) -> float:
@@ -170,24 +182,32 @@ class GaussianCRF:
         refuse_where(name, array, ~np.isfinite(array), "finite")
         return array
 
-    def _copied(self, dtype: DTypeLike) -> FlatTerms:
+    def _blank(self, dtype: DTypeLike) -> FlatTerms:
         rows, directions = self._rows, len(self.offsets)
         channels = self.mean.size // self.precision.size
         shifted = 0 if self.differences is None else directions
         planes = 1 + directions + channels * (1 + shifted)
         require_memory(planes * rows.length * np.dtype(dtype).itemsize, repr(self))
-        terms = FlatTerms(
-            self._flat(self.mean, dtype),
-            rows.zeros((), dtype),
-            rows.zeros((directions,), dtype),
-            rows.zeros((channels, shifted), dtype),
-        )
+        leading = (channels,), (), (directions,), (channels, shifted)
+        terms = FlatTerms._make(rows.zeros(each, dtype) for each in leading)
         terms.precision.fill(np.inf)
-        rows.view(terms.precision)[...] = self.precision
-        rows.view(terms.weights)[...] = self.weights
-        if self.differences is not None:
-            self._pixels(terms.differences)[...] = self.differences
         return terms
+
+    def _views(self, terms: FlatTerms) -> dict[str, Floats]:
+        """The terms in the shapes of the attributes that have their names."""
+        views = {
+            "mean": self._pixels(terms.mean),
+            "precision": self._rows.view(terms.precision),
+            "weights": self._rows.view(terms.weights),
+        }
+        if self.differences is not None:
+            views["differences"] = self._pixels(terms.differences)
+        return views
+
+    def _keep(self, terms: FlatTerms, views: dict[str, Floats]) -> None:
+        for view in views.values():
+            view.flags.writeable = False
+        vars(self).update(views, _flat_terms=terms)
 
 
 def _checked_pixel_terms(mean: ArrayLike, precision: ArrayLike) -> tuple[Floats, Floats]:
@@ -239,22 +259,22 @@ def _energy(
     weights: Floats,
     differences: Floats,
     steps: Indices,
-    x: NDArray[np.float64],
+    x: Floats,
     start: int,
     stop: int,
 ) -> float:
     """Of one channel's pixels from `start` to `stop`, and the edges that leave them."""
     total, here, mean, precision = 0.0, x[start:stop], mean[start:], precision[start:]
     for i in range(len(here)):
-        error = here[i] - mean[i]
+        error = np.float64(here[i]) - mean[i]
         total += precision[i] * error * error if error != 0 and precision[i] != 0 else 0.0
     for d in range(len(steps)):
         there, weight = x[start + steps[d] :], weights[d, start:]
         if len(differences):
             wanted = differences[d, start:]
             for i in range(len(here)):
-                total += weight[i] * (there[i] - here[i] - wanted[i]) ** 2
+                total += weight[i] * (np.float64(there[i]) - here[i] - wanted[i]) ** 2
         else:
             for i in range(len(here)):
-                total += weight[i] * (there[i] - here[i]) ** 2
+                total += weight[i] * (np.float64(there[i]) - here[i]) ** 2
     return total / 2

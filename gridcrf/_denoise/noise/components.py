@@ -85,7 +85,9 @@ class Components(NamedTuple):
 
 def mix(matrix: Planes, planes: Planes | Sequence[Planes]) -> Planes:
     """Multiply the first axis of `planes` by a matrix."""
-    return np.asarray(np.einsum("ij,j...->i...", matrix, planes))
+    if matrix.shape == (1, 1):
+        return np.asarray(matrix[0, 0] * np.asarray(planes))
+    return np.asarray(np.tensordot(matrix, planes, 1))
 
 
 def _is_dark_field(planes: Planes) -> bool:

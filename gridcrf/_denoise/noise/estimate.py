@@ -18,7 +18,7 @@ from gridcrf._denoise.noise.tones import brightness_of, on_curve
 from gridcrf._engine.threads import parallel_map
 from gridcrf._image.planes import Mask
 from gridcrf._models.gaussian import GaussianCRF
-from gridcrf.solvers import ConjugateGradients
+from gridcrf.solvers._gaussian.chebyshev import Chebyshev
 from gridcrf.solvers._solve import solve
 
 _FEWEST_PATCHES = 3
@@ -161,7 +161,7 @@ def _solved_map(summary: estimator.Summary, evidence: Plane, cells: NDArray[np.i
     terms = estimator.map_terms(summary, totals / np.maximum(counts, 1))
     mean, precision, weights = (term.astype(np.float32) for term in terms)
     field = GaussianCRF(mean, precision, weights, assume_definite=True)
-    return solve(field, ConjugateGradients(multigrid=False), tol=1e-3).labels
+    return solve(field, Chebyshev(degree=30, radius=0.99), tol=1e-3).labels
 
 
 def _cells_of(sample: NoiseSample) -> tuple[NDArray[np.intp], int]:

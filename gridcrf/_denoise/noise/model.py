@@ -13,11 +13,13 @@ from gridcrf._denoise.noise.bias import Bias
 from gridcrf._denoise.noise.components import Components, mix
 from gridcrf._denoise.noise.spectra import frequencies
 from gridcrf._denoise.noise.tones import KNOTS, Tones, brightness_of, on_curve
+from gridcrf._engine.jit import lean_kernel
 from gridcrf._image.resampling import Resampler
 from gridcrf._regions import Shape
 
 _NEARLY_WHITE, _NEARLY_EVEN = 1.6, 1.3
 _SHADES = 4096  # In the tables that stand for a curve.
+_WIDEST = 14  # The most that the brightness, or the place, adds to the log of the variance.
 _QUIETEST = 0.15  # No frequency is trusted as if it had less than this share of the noise.
 
 
@@ -74,19 +76,44 @@ class Noise(NamedTuple):
 
     def at(self, brightness: Plane, origin: Shape) -> tuple[Plane, Plane]:
         """The deviation and skew of `LocalNoise`, for (Z, H / 2, W / 2) cells from `origin` on."""
-        log_variance, skew = np.zeros((2, *brightness.shape), np.float32)
-        if np.any(self.curve):
-            tones = np.linspace(0, 1, _SHADES)
-            slopes = self.sigma * np.gradient(self.curve / 2, self.tones.knots)
-            skews = np.interp(self.tones.above_low(tones), self.tones.knots, slopes)
-            tables = np.array([on_curve(self.curve, tones), skews.clip(-1e3, 1e3)], np.float32)
-            shades = (self.tones(brightness) * (_SHADES - 1) + 0.5).astype(np.intp)
-            log_variance, skew = tables.take(shades, axis=1, mode="clip")
+        deviation, skew = (
+            np.ones(brightness.shape, np.float32),
+            np.zeros(brightness.shape, np.float32),
+        )
         if self.map.cells.size > 1:
             rows, columns = (2.0 * np.arange(length) + 1 for length in brightness.shape[1:])
-            log_variance += self.map.at(origin[-2] + rows, origin[-1] + columns)
-        deviation = np.exp(log_variance.clip(-14, 14) / 2)
-        return deviation, deviation * skew
+            halves = self.map._replace(cells=self.map.cells.clip(-_WIDEST, _WIDEST) / 2)
+            np.exp(halves.at(origin[-2] + rows, origin[-1] + columns), out=deviation[0])
+            deviation[1:] = deviation[0]
+        if np.any(self.curve):
+            above_low = self.tones.length * np.linspace(0, 1, _SHADES) ** 2
+            levels = on_curve(self.curve, self.tones(self.tones.low + above_low))
+            slopes = self.sigma * np.gradient(self.curve / 2, self.tones.knots)
+            skews = np.interp(above_low, self.tones.knots, slopes).clip(-1e3, 1e3)
+            table = np.stack(
+                [np.exp(levels.clip(-_WIDEST, _WIDEST) / 2), skews], 1, dtype=np.float32
+            )
+            scale = np.float32(self.tones.low), np.float32(1 / self.tones.length)
+            _look_up(table, np.ravel(brightness), *scale, deviation.ravel(), skew.ravel())
+        return deviation, skew
+
+
+@lean_kernel
+def _look_up(
+    table: Plane,
+    brightness: Plane,
+    low: np.float32,
+    gain: np.float32,
+    deviation: Plane,
+    skew: Plane,
+) -> None:
+    """The table goes by the root of the brightness, so that it is finest in the shadows."""
+    for i in range(len(brightness)):
+        share = (brightness[i] - low) * gain
+        share = min(share, np.float32(1)) if share > 0 else np.float32(0)
+        shade = np.uintp(np.int32(np.sqrt(share) * np.float32(_SHADES - 1) + np.float32(0.5)))
+        deviation[i] *= table[shade, 0]
+        skew[i] = deviation[i] * table[shade, 1]
 
 
 class LocalNoise(NamedTuple):

@@ -64,4 +64,4 @@ class Matrix(ABC):
 def blocks_of(runs: Indices) -> list[Indices]:
     """Equal shares of work. They do not depend on the number of threads, so no sum does either."""
     count = math.ceil(len(runs) / _RUNS_IN_A_BLOCK)
-    return np.array_split(runs, count + count % 2 if count > 1 else 1)
+    return np.array_split(runs, count + count % 2) if count > 1 else [runs]
