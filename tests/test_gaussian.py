@@ -167,7 +167,7 @@ def test_chebyshevs_iteration_reaches_the_mode(lattice, degree):
     shape, neighbours = LATTICES[lattice]
     crf = random_field(shape, (2,), **neighbours)
     found = solve(crf, Chebyshev(degree=degree))
-    np.testing.assert_allclose(found.labels, dense_answer(crf)[0], atol=1e-5)
+    np.testing.assert_allclose(found.labels, dense_answer(crf).mode, atol=1e-5)
 
 
 def test_a_step_of_chebyshevs_iteration_reaches_no_further_than_its_degree():
