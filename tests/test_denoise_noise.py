@@ -298,6 +298,17 @@ def test_a_colour_mosaic_keeps_its_colours(start):
         assert result.image[sites == c].mean() == pytest.approx(clean[sites == c].mean(), rel=0.03)
 
 
+def test_a_mosaic_with_little_noise_keeps_its_texture_and_loses_its_hot_pixels():
+    y, x = np.mgrid[:320, :320]
+    light = ndimage.gaussian_filter(data.coffee()[40:360, 140:460] / 255, (0.5, 0.5, 0)) ** 2.2
+    clean, rng = (light * [2000, 4000, 2400] + 2)[y, x, y % 2 + x % 2], np.random.default_rng(0)
+    image = rng.poisson(clean).astype(np.uint16)
+    assert error(gridcrf.denoise(image), clean) < error(image, clean)
+    hot = (y % 61 == 30) & (x % 61 == 30) & (ndimage.maximum_filter(clean, 7) < 1500)
+    image[hot] = 4095
+    assert hot.sum() > 5 and np.median(gridcrf.denoise(image)[hot] - clean[hot]) < 200
+
+
 @pytest.mark.parametrize(("zoom", "cut"), [(2, 0), (2, 1), (3, 2), (4, 1)])
 def test_a_picture_with_repeated_pixels_is_denoised_at_its_true_size(zoom, cut):
     def enlarged(image):

@@ -169,6 +169,7 @@ def _damage(
     components = Components.of(planes, units, colour)
     zeros, extremes = -levels.origin.ravel()[noisy] / units, np.array(ends, np.float32)[noisy]
     seen = NoiseSample(planes, known[noisy], sample.corners, extremes, zeros, units, components)
+    seen = seen._replace(is_raw=sample.mosaic.is_bayer)
     model, hot_pixels = _noise_and_hot_pixels(seen, options)
     if levels.highlights:
         model = levels.highlights.imposed_on(model, levels.origin, levels.unit)

@@ -41,6 +41,7 @@ class NoiseSample(NamedTuple):
     zeros: Plane  # Where each plane has the image's value 0.
     units: Plane  # What 1 stands for in each plane.
     components: Components
+    is_raw: bool = False  # The planes are the four sites of a colour mosaic.
 
     @property
     def steps(self) -> Plane:

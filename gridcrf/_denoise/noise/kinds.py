@@ -12,14 +12,16 @@ import numpy as np
 
 from gridcrf._denoise.filters import WHITE, Plane
 from gridcrf._denoise.noise.bias import Clipping, RicianFloor, rice_moments
+from gridcrf._denoise.noise.components import mix
 from gridcrf._denoise.noise.estimate import NoiseSample, estimate_noises
 from gridcrf._denoise.noise.model import Noise, NoiseModel
-from gridcrf._denoise.noise.spectra import patch_means, patches_of
+from gridcrf._denoise.noise.spectra import PATCH, dct, frequencies, is_live, patch_means, patches_of
 from gridcrf._denoise.noise.tones import KNOTS, Tones, on_curve
 
 _LOUDEST = 1e3  # Of the range.
 _PILE = 1e-3  # The share of pixels at an end of the range that shows clipping.
 _UNSEEN = 0.8  # The share of what clipping takes that the estimator does not allow for.
+_CALMEST, _CALMEST_POWER = 0.02, 0.8  # Of pure noise, that share of patches has less than this.
 _FEWEST_AIR_PATCHES = 6
 _QUANTILES = np.array([0.01, 0.1, 0.5, 0.9])
 _RAYLEIGH = np.sqrt(-2 * np.log1p(-_QUANTILES))
@@ -36,6 +38,8 @@ class Kind(NamedTuple):
 
 def _general(sample: NoiseSample, sigma: float | None) -> NoiseModel:
     """Any spectrum, and a level that follows brightness and place."""
+    if sample.is_raw and sigma is None:
+        return _photosites(sample)
     noises = estimate_noises(sample)
     # A camera clips its noise before it shapes it, so only white noise shows where.
     biases = _clipping(sample, noises[0]) if noises[0].is_white else [None] * len(sample.planes)
@@ -67,6 +71,28 @@ def _poisson(sample: NoiseSample, sigma: float | None) -> NoiseModel:
         noises.append(Noise(noise.sigma, noise.spectrum, noise.tones, curve))
     biases = _clipping(sample, noises[0], is_counted=True)
     return NoiseModel(sample.components, _at_level(noises, sample, sigma), biases)
+
+
+def _photosites(sample: NoiseSample) -> NoiseModel:
+    """A sensor's mosaic, whose noise is white and follows the light.
+
+    Each colour is sampled so sparsely that fine texture looks white too, and can be taken for
+    noise. But no patch is calmer than its noise, so the calmest ones bound it everywhere.
+    """
+    model, noises = _poisson(sample, None), []
+    components, is_fine = sample.components, frequencies(PATCH) > 0.5
+    patches = patches_of(sample.planes)
+    is_clipped = patches == sample.ends[:, 1].reshape(-1, *[1] * (patches.ndim - 1))
+    patches = patches[:, is_live(patches) & ~is_clipped.any(axis=(0, -2, -1))]
+    if not patches.size:
+        return model
+    powers = np.mean(dct(mix(components.forward, patches))[..., is_fine] ** 2, axis=-1)
+    brightness = mix(components.brightness, patch_means(patches))
+    for noise, power, light in zip(model.noises, powers, brightness, strict=True):
+        shares = power / np.exp(on_curve(noise.curve, noise.tones(light)))
+        bound = math.sqrt(np.quantile(shares, _CALMEST) / _CALMEST_POWER)
+        noises.append(noise._replace(sigma=min(noise.sigma, bound), spectrum=WHITE))
+    return model._replace(noises=noises)
 
 
 def _rician(sample: NoiseSample, sigma: float | None) -> NoiseModel:
