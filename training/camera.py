@@ -31,7 +31,10 @@ class Camera:
         self.filters = np.eye(3, dtype=np.float32)[rows % 2 + columns % 2]
         self.mosaic = cv2.transform(light * self.filters, np.ones((1, 3)))
         balance = self.filters @ np.float32([rng.uniform(1.2, 2.4), 1, rng.uniform(1.2, 2.6)])
-        electron = (electron or log_uniform(rng, 1e-4, 8e-3)) * balance * gain[..., 0] ** 2
+        # At a high ISO a camera reduces the noise hard, which leaves blotches, and grain at edges.
+        is_high_iso = rng.random() < 0.55
+        usual = log_uniform(rng, 7e-4, 1e-2) if is_high_iso else log_uniform(rng, 1e-4, 8e-3)
+        electron = (electron or usual) * balance * gain[..., 0] ** 2
         self.read_noise = electron * log_uniform(rng, 1, 7)
         self.deviation = np.sqrt(electron * self.mosaic.clip(0) + self.read_noise**2)
         self.banding = rng.uniform(0, 0.15) * (rng.random() < 0.15)
@@ -40,8 +43,11 @@ class Camera:
         self.chroma_blur = log_uniform(rng, 0.6, 5) * (rng.random() < 0.7)
         self.chroma_left = rng.uniform(0, 0.3) * (rng.random() < 0.4)
         self.coring = log_uniform(rng, 0.3, 2.5) * (rng.random() < 0.5)
-        self.coring *= 200 * float(np.sqrt(electron.mean()))
         self.coring_width, self.coring_share = rng.uniform(0.7, 1.8), rng.uniform(0.4, 0.95)
+        if is_high_iso:
+            self.chroma_blur, self.chroma_left = log_uniform(rng, 1.5, 7), self.chroma_left / 3
+            self.coring, self.coring_share = log_uniform(rng, 0.8, 3), rng.uniform(0.55, 0.95)
+        self.coring *= 200 * float(np.sqrt(electron.mean()))
         self.softness = rng.uniform(0.3, 0.9) * (rng.random() < 0.5)
         self.sharpening = rng.uniform(0.2, 1.5) * (rng.random() < 0.65)
         self.sharpening_width = rng.uniform(0.7, 2)

@@ -88,7 +88,10 @@ def noisy(shares, photos, rng, *, colour=False, is_plain=None):
         # The network must not learn to ignore the noise model, so a very wrong one is left out.
         actual = mix(forward, shots.planes_of(shot.noise)).std(axis=(1, 2))
         ratios = (model.sigmas + 0.2) / (actual + 0.2)
-        is_usable = len(forward) == shot.noisy.shape[2] and np.all((ratios > 0.5) & (ratios < 2))
+        is_near = (
+            ratios[0] > 0.45 and ratios.min() > 0.25 and ratios.max() < 2
+        )  # JPEG hides colours.
+        is_usable = len(forward) == shot.noisy.shape[2] and is_near
         is_wanted = is_plain in (None, all(noise.is_plain for noise in model.noises))
         if is_usable and is_wanted and model.components.is_colour == colour:
             break
