@@ -15,7 +15,7 @@ from gridcrf._engine.simd import LANES
 
 SATURATION = 16.0
 _PATCH_TOLERANCE = 1.2
-_SHIFTS = 16, 8  # Of the DCT's blocks: for the finest scale of the luminance, and for the rest.
+_SHIFTS = 16, 8  # Of the DCT's blocks: for the luminance, and for a colour.
 _HALVINGS = 2
 _BLOTCHES = 1.5  # Colour noise goes on rising below the lowest frequency of a spectrum.
 _RING = np.digitize(frequencies(BLOCK), [0.1, 0.2, 0.35, 0.55, 0.8])
@@ -61,15 +61,15 @@ def first_estimate(
 
     `variance` is that of the noise in each 2x2 cell.
     """
-    shifts = spread_shifts(_SHIFTS[is_colour or halvings < _HALVINGS], 0, origin)
+    shifts = spread_shifts(_SHIFTS[is_colour], 0, origin)
     estimate = dct_shrinkage(noisy, variance, spectrum, shifts)
     if not halvings:
         return estimate
     lower = hat_weights(np.arange(BLOCK) / (2 * BLOCK - 2), BLOCK)
-    caution = _BLOTCHES if is_colour else 1
+    caution = _BLOTCHES if is_colour and halvings == _HALVINGS else 1
     spectrum = (caution / 4 * np.exp(lower @ np.log(spectrum) @ lower.T)).astype(np.float32)
     halves = halved(noisy), halved(variance), spectrum, (origin[0] // 2, origin[1] // 2)
-    coarse = first_estimate(*halves, halvings=halvings - 1)
+    coarse = first_estimate(*halves, is_colour=is_colour, halvings=halvings - 1)
     return np.asarray(estimate + box_mean(doubled(box_mean(coarse - halved(estimate), 1)), 1))
 
 

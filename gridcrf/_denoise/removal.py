@@ -68,7 +68,9 @@ def remove_noise(
     corner = origin[1], origin[2]
     # The network is told the true balance of the components, by which it corrects their means.
     measured = sigmas / np.maximum(strengths, 1)
-    noisy = Noisy(joined, share, local.deviation, local.skew, spectra, measured, spans, False, corner)
+    noisy = Noisy(
+        joined, share, local.deviation, local.skew, spectra, measured, spans, False, corner
+    )
     means, *variances = _posterior(plan, model, noisy, origin[0])
     changes = np.subtract(means, joined, out=means)
     furthest = doubled(_FURTHEST * local.deviation)

@@ -49,10 +49,10 @@ def denoise_tile(
     """
     values, known = tile.planes()
     observed, options = plan.levels.to_planes(values, known), plan.options
-    # The network's cells and the solvers' sweeps must fall on the same pixels in every tile.
-    top, left = origin[1] % CELL, origin[2] % CELL
+    # The network's cells must fall on the same pixels in every tile, and a row is whole vectors.
+    top, left = origin[1] % CELL, origin[2] % LANES
     bottom, right = top + values.shape[2], left + values.shape[3]
-    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, -right % LANES)  # Whole vectors.
+    margins = (0, 0), (0, 0), (top, -bottom % CELL), (left, -right % LANES)
     planes, trusted = (np.pad(each, margins, "symmetric") for each in (observed, known))
     corner, kept = (
         (origin[0], origin[1] - top, origin[2] - left),
