@@ -300,7 +300,7 @@ def test_a_colour_mosaic_keeps_its_colours(start):
 
 def test_a_mosaic_with_little_noise_keeps_its_texture_and_loses_its_hot_pixels():
     y, x = np.mgrid[:320, :320]
-    light = ndimage.gaussian_filter(data.coffee()[40:360, 140:460] / 255, (0.5, 0.5, 0)) ** 2.2
+    light = ndimage.gaussian_filter(COFFEE[:320, :320] / 255, (0.5, 0.5, 0)) ** 2.2
     clean, rng = (light * [2000, 4000, 2400] + 2)[y, x, y % 2 + x % 2], np.random.default_rng(0)
     image = rng.poisson(clean).astype(np.uint16)
     assert error(gridcrf.denoise(image), clean) < error(image, clean)

@@ -106,7 +106,7 @@ def denoise(
     mask : (H, W) or (H, W, C) array, optional
         True where a pixel is missing. NaN and infinite values are missing too.
     solver : str or solver object, optional
-        As for `gridcrf.solve`. By default "conjugate-gradients", or "mean-field" for the classic
+        As for `gridcrf.solve`. By default Chebyshev's iteration, or "mean-field" for the classic
         model and for a two-valued image, whose fields are a `GridCRF`.
     model : "learned" or "classic"
         "classic" is the textbook field: the likelihood plus a truncated linear prior.
