@@ -80,8 +80,8 @@ def test_similar_pixels(shape):
     expected = np.empty(shape)
     for y, x in product(range(0, shape[0], 2), range(0, shape[1], 2)):
         corners = non_local.OFFSETS + np.array([y + 12, x + 12])
-        patches = guides[*(corners[:, None] + non_local.PATCH).T]
-        own = guides[*(non_local.PATCH + np.array([y + 12, x + 12])).T]
+        patches = guides[*(corners[:, None] + non_local.PATCH_OFFSETS).T]
+        own = guides[*(non_local.PATCH_OFFSETS + np.array([y + 12, x + 12])).T]
         distances = np.mean((patches - own[:, None]) ** 2, axis=0)
         weights = np.maximum(1 - distances / tolerance[y // 2, x // 2] ** 2, 0) ** 2
         cells = [values[top : top + 2, left : left + 2] for top, left in corners]

@@ -64,7 +64,7 @@ def test_numba_gives_what_training_gave(name):
     certainty = stored["certainty"] * np.ones_like(observed)
     likelihoods = list(map(Likelihood, observed, certainty, couplings))
 
-    field = LearnedField(Inference(variance=True, tol=1e-5, steps=100))
+    field = LearnedField(Inference(variance=True, tol=1e-5, max_iter=100))
     beliefs = field.posterior(name, features, likelihoods)
     means, variances = map(np.array, zip(*beliefs, strict=True))
     assert stored["mean"].std() > 0.05

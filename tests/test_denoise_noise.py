@@ -304,6 +304,10 @@ def test_a_mosaic_with_little_noise_keeps_its_texture_and_loses_its_hot_pixels()
     clean, rng = (light * [2000, 4000, 2400] + 2)[y, x, y % 2 + x % 2], np.random.default_rng(0)
     image = rng.poisson(clean).astype(np.uint16)
     assert error(gridcrf.denoise(image), clean) < error(image, clean)
+    hole = (y < 60) & (x < 100)
+    assert gridcrf.restore(image, mask=hole).sigma == pytest.approx(
+        gridcrf.restore(image).sigma, 0.3
+    )
     hot = (y % 61 == 30) & (x % 61 == 30) & (ndimage.maximum_filter(clean, 7) < 1500)
     image[hot] = 4095
     assert hot.sum() > 5 and np.median(gridcrf.denoise(image)[hot] - clean[hot]) < 200

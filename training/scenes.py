@@ -200,7 +200,7 @@ def _any(items, rng):
 
 
 def _calmed(image, rng):
-    """Without the detail that is fainter than some threshold, as a local Wiener filter leaves it."""
+    """Without the detail that is fainter than some threshold, by a local Wiener filter."""
     width, threshold = log_uniform(rng, 1.5, 5), log_uniform(rng, 2, 12)
     detail = image - blur(image, width)
     grey = detail.mean(axis=2, keepdims=True)

@@ -12,7 +12,7 @@ from gridcrf._checks import ArgumentError, checked_progress, require_memory
 from gridcrf._denoise.arguments import (
     checked_axes,
     checked_options,
-    checked_pixels,
+    checked_stack,
     warn_if_channels_first,
 )
 from gridcrf._denoise.findings import Findings
@@ -181,7 +181,7 @@ def restore(
         sigma, noise, solver, model, strength, seed, colour_strength, colour, frames, uncertainty
     )
     n_axes, axis = checked_axes(spacing, options)
-    pixels = checked_pixels(image, mask, n_axes)
+    pixels = checked_stack(image, mask, n_axes)
     pixels = Pixels(np.moveaxis(pixels.image, axis, 0), np.moveaxis(pixels.mask, axis, 0))
     _check_size(pixels.image, options)
     warn_if_channels_first(np.shape(image), n_axes)
@@ -224,7 +224,7 @@ def merge_burst(
     if len(kinds) != 1:
         found = " and ".join(f"{shape} {dtype}" for shape, dtype in sorted(kinds)[:2]) or "none"
         raise ArgumentError("photos", f"must all have one shape and dtype, got {found}")
-    pixels = checked_pixels(np.asanyarray(photos), mask, 3)
+    pixels = checked_stack(np.asanyarray(photos), mask, 3)
     _check_size(pixels.image[:1], options)
     (result, std, _), findings = _run(pixels, options, progress, range(1), len(pixels.image))
     shape = np.shape(photos[0])

@@ -74,7 +74,7 @@ def checked_axes(spacing: ArrayLike | None, options: Options) -> tuple[int, int]
     return 3 if options.frames else len(lengths), int(np.argmax(lengths))
 
 
-def checked_pixels(image: ArrayLike, mask: ArrayLike | None, n_axes: int = 2) -> Pixels:
+def checked_stack(image: ArrayLike, mask: ArrayLike | None, n_axes: int = 2) -> Pixels:
     """As (Z, H, W, C). What a masked array hides is missing too."""
     array = checked_image(image, n_axes=n_axes)
     sides = array.shape[:n_axes]

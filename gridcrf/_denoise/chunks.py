@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import ArgumentError
-from gridcrf._denoise.arguments import checked_pixels
+from gridcrf._denoise.arguments import checked_stack
 from gridcrf._denoise.frames import REACH
 from gridcrf._denoise.levels import Extent
 from gridcrf._denoise.pixels import Pixels
@@ -43,7 +43,7 @@ class ChunkPlan:
         def crops(regions: Sequence[Region]) -> list[Pixels]:
             images, *masks = read(regions)
             return [
-                checked_pixels(x, masks[0][i] if masks else None, 3) for i, x in enumerate(images)
+                checked_stack(x, masks[0][i] if masks else None, 3) for i, x in enumerate(images)
             ]
 
         sample = sample_of(crops, shape, is_cheap=False)
@@ -63,7 +63,7 @@ class ChunkPlan:
         self, chunk: ArrayLike, mask: ArrayLike | None = None, origin: Shape = (0, 0, 0)
     ) -> NDArray[Any]:
         """Denoise a chunk with its halo. `origin` is where its first pixel lies in the image."""
-        pixels = checked_pixels(chunk, mask, 3)._replace(limits=self.plan.limits)
+        pixels = checked_stack(chunk, mask, 3)._replace(limits=self.plan.limits)
         extent = Extent.of(self.plan.mosaic.packed(pixels, origin)[0])
         levels = self.plan.levels
         if self.plan.options.noise == "binary" and not extent.has_only(levels.low, levels.high):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gridcrf._checks import ArgumentError, checked_number
 from gridcrf._denoise.api import Restoration
-from gridcrf._denoise.arguments import checked_options, checked_pixels
+from gridcrf._denoise.arguments import checked_options, checked_stack
 from gridcrf._denoise.findings import Findings
 from gridcrf._denoise.plan import plan_for
 from gridcrf._denoise.tiling import denoise_in_tiles
@@ -42,7 +42,7 @@ def denoise_crops(
     list of lists
         For each window, a `Restoration` at each factor.
     """
-    pixels, options = checked_pixels(image, mask), checked_options(**settings)
+    pixels, options = checked_stack(image, mask), checked_options(**settings)
     factors = [checked_number("a factor", factor, low=0) for factor in factors]
     windows = [_checked_window(window, pixels.image.shape[1:3]) for window in windows]
     plan = plan_for(pixels, options)

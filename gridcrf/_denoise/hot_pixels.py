@@ -71,7 +71,7 @@ class Peaks(NamedTuple):
             heights = around[..., 2, 2] - median_and_spread(around[..., _OUTER])[0]
             is_spot = np.count_nonzero(heights > 0.55 * (values - ground), axis=0) == 1
             is_spot &= beside.min(axis=1) > 0.15 * (values - ground)
-        elif len(planes) == 4 and model.components.is_colour:
+        elif model.is_raw:
             # In a sensor's mosaic, the pixels next to a peak are in the other channels.
             others = np.ptp(planes[:, *window][..., 1:4, 1:4], axis=(2, 3))
             others[c, np.arange(len(c))] = 0

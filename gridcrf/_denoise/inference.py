@@ -36,19 +36,19 @@ class Inference:
     variance: bool = False  # Whether beliefs need one, if only a rough one.
     uncertainty: bool = False  # Whether the caller asked for it, so that it must be the solver's.
     tol: float = 0.015  # Of the first gradient. What is left is far below the noise that stays.
-    steps: int = 1  # The most for Chebyshev's iteration. With one, all tiles take equally many.
+    max_iter: int = 1  # Of Chebyshev's steps. With one, all tiles take equally many.
     check: Callable[[int, int], object] | None = None  # It raises in order to cancel the work.
     workspace: Workspace | None = None  # It lasts for one image.
 
     def solve_gaussian(self, crf: GaussianCRF) -> Belief:
         solver = self.solver or Chebyshev()
-        is_direct = isinstance(solver, Chebyshev | ConjugateGradients)
-        tol = self.tol if is_direct or self._is_sweeping else None
+        is_linear = isinstance(solver, Chebyshev | ConjugateGradients)
+        tol = self.tol if is_linear or self._is_sweeping else None
         try:
             found = solve(
                 crf,
                 solver,
-                None if self.solver else self.steps,
+                None if self.solver else self.max_iter,
                 tol,
                 seed=self.seed,
                 progress=self.check,
@@ -59,7 +59,7 @@ class Inference:
             mean, variance = candidates.values(labels), None
         else:
             mean, variance = found.labels if found.mean is None else found.mean, found.variance
-            if not is_direct:
+            if not is_linear:
                 self._require(variance)
         if not (self.variance or self.uncertainty):
             return Belief(mean, None)

@@ -54,5 +54,6 @@ def inpainting_features(image: Plane, known: Mask, backdrop: Plane) -> Features:
         shifts = spread_shifts(_SHIFTS, _SHIFTS * turn)
         filled = np.where(known, image, hard_threshold(filled, sigma, shifts))
     unit, missing = np.ones_like(filled[None]), (~known[None]).astype(np.float32)
+    # In place of what was removed, the network sees what is missing. Its hint is filled - smooth.
     cells = cell_features(filled[None], unit, filled + missing, smooth, -1)
     return Features(filled[None], unit, cells, np.zeros(len(BANDS), np.float32))

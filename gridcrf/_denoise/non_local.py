@@ -23,10 +23,12 @@ OFFSETS = np.array(
         if math.hypot(*offset) < (2.5 if sum(offset) % 2 else _SEARCH + 0.6)
     ]
 )
-_CELL = [(0, 0), (0, 1), (1, 0), (1, 1)]
+_CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]
 # The guide is smooth, so a ring around the cell tells as much as a whole patch.
-PATCH = np.array([*_CELL, (-2, 0), (-1, 2), (0, 3), (2, 2), (3, 1), (2, -1), (1, -2), (-1, -1)])
-_SAMPLES = len(PATCH)
+PATCH_OFFSETS = np.array(
+    [*_CORNERS, (-2, 0), (-1, 2), (0, 3), (2, 2), (3, 1), (2, -1), (1, -2), (-1, -1)]
+)
+_SAMPLES = len(PATCH_OFFSETS)
 _MARGIN = 6  # Cells
 
 
@@ -36,9 +38,16 @@ def similar_pixels(image: Plane, guide: Plane, tolerance: Plane) -> Plane:
     That is given for each 2x2 cell.
     """
     layout = Polyphase(image.shape, 2, _MARGIN)
-    own, others = layout.steps(*PATCH.T), layout.steps(*(OFFSETS[:, None] + PATCH).T).T.copy()
+    own, others = (
+        layout.steps(*PATCH_OFFSETS.T),
+        layout.steps(*(OFFSETS[:, None] + PATCH_OFFSETS).T).T.copy(),
+    )
     means, first = layout.zeros(), _MARGIN * layout.columns
-    planes = layout.split(image), layout.split(guide), layout.sampled(tolerance, PATCH[:1])[0]
+    planes = (
+        layout.split(image),
+        layout.split(guide),
+        layout.sampled(tolerance, PATCH_OFFSETS[:1])[0],
+    )
     _average(*planes, own, others, (first, layout.blocks - first), means)
     return layout.joined(means)
 

@@ -18,7 +18,7 @@ from gridcrf._engine.simd import load_register as load
 Eight: TypeAlias = tuple[Vector, ...]
 Shifts: TypeAlias = NDArray[np.intp]  # (S, 2): rows and columns, from 0 to 7.
 
-THRESHOLD = 2.7  # Noise alone passes it in one coefficient of 150.
+_THRESHOLD = 2.7  # Noise alone passes it in one coefficient of 150.
 _MARGIN = 2  # Blocks. The second pass reads the inner one, which the first makes from both.
 _C1, _C2, _C3, _C4, _C5, _C6, _C7 = (float(np.cos(k * np.pi / 16)) / 2 for k in range(1, 8))
 
@@ -121,7 +121,7 @@ def _shrink(
                         power = load(expected, at) * load(expected, at)
                         gain = power / (power + noise)
                     else:
-                        gain = where(value * value > THRESHOLD**2 * noise, full_like(noise, 1), 0)
+                        gain = where(value * value > _THRESHOLD**2 * noise, full_like(noise, 1), 0)
                     left += gain * gain * noise
                     store(seen, at, gain * value)
                 _put(seen, v, BLOCK, _inverse_dct(_eight(seen, v, BLOCK)))

@@ -20,8 +20,8 @@ from gridcrf._image.planes import Mask
 from gridcrf._regions import Shape, whole
 
 _WIDE_HOLE = 3  # With no known pixel this near, the slices beside it say more than its own.
-# Its errors would be taken for detail when the noise is removed.
-_INPAINTING: dict[str, Any] = {"tol": 1e-3, "steps": 8}
+# Inpainting is solved more exactly, since its errors would be taken for detail.
+_INPAINTING: dict[str, Any] = {"tol": 1e-3, "max_iter": 8}
 _DITHER_STEPS = 1.324717957244746 ** -np.array([3, 1, 2])  # They spread evenly (Roberts, 2018).
 _DIM = 25  # Counts above the least value. Rounding can move a brighter region by 2% at most.
 _FAINT = 0.5  # Counts. With less noise than this, an image of a wider range is as good as clean.
@@ -44,7 +44,7 @@ def denoise_tile(
 ) -> TileResult:
     """`origin` is the tile's first pixel in the image, and may be anywhere.
 
-    Pixels at least `plan.halo` from a side that was cut out of the image do not depend on where it
+    Pixels at least `plan.halo` from a side that was cut out of the image hardly depend on where it
     was cut.
     """
     values, known = tile.planes()

@@ -79,10 +79,10 @@ def _photosites(sample: NoiseSample) -> NoiseModel:
     Each colour is sampled so sparsely that fine texture looks white too, and can be taken for
     noise. But no patch is calmer than its noise, so the calmest ones bound it everywhere.
     """
-    model, noises = _poisson(sample, None), []
+    model, noises = _poisson(sample, None)._replace(is_raw=True), []
     components, is_fine = sample.components, frequencies(PATCH) > 0.5
     patches = patches_of(sample.planes)
-    is_clipped = patches == sample.ends[:, 1].reshape(-1, *[1] * (patches.ndim - 1))
+    is_clipped = patches_of((sample.planes == sample.ends[:, 1, None, None, None]) | ~sample.known)
     patches = patches[:, is_live(patches) & ~is_clipped.any(axis=(0, -2, -1))]
     if not patches.size:
         return model

@@ -127,6 +127,7 @@ class NoiseModel(NamedTuple):
     components: Components
     noises: Sequence[Noise]
     biases: Sequence[Bias | None]  # For each channel.
+    is_raw: bool = False  # The channels are the four sites of a colour mosaic.
 
     @property
     def sigmas(self) -> Plane:
@@ -154,7 +155,7 @@ class Noisy(NamedTuple):
     deviation: Plane  # (J, H / 2, W / 2)
     skew: Plane  # (H / 2, W / 2): that of the first component.
     spectra: Plane  # (J, 8, 8)
-    sigmas: Plane
+    sigmas: Plane  # As measured, before any strength. Only their ratios count.
     spans: Plane  # (J, 2): the least and greatest value of each component in the image.
     is_plain: bool  # As `Noise.is_plain`, of them all.
     origin: tuple[int, int] = (0, 0)  # The first row and column, in the whole image.

@@ -1,4 +1,4 @@
-"""Jacobi's iteration with Chebyshev's acceleration (Golub and Varga 1961), for well anchored fields.
+"""Jacobi's iteration with Chebyshev's acceleration (Golub and Varga 1961), for anchored fields.
 
 Its step lengths are fixed beforehand. So unlike conjugate gradients it needs no sums over the
 lattice: a pixel depends only on those within `degree` edges, and tiles of an image agree. It also
