@@ -301,16 +301,16 @@ def test_a_colour_mosaic_keeps_its_colours(start):
 def test_a_mosaic_with_little_noise_keeps_its_texture_and_loses_its_hot_pixels():
     y, x = np.mgrid[:320, :320]
     light = ndimage.gaussian_filter(COFFEE[:320, :320] / 255, (0.5, 0.5, 0)) ** 2.2
-    clean, rng = (light * [2000, 4000, 2400] + 2)[y, x, y % 2 + x % 2], np.random.default_rng(0)
+    clean, rng = (light * [300, 600, 360] + 2)[y, x, y % 2 + x % 2], np.random.default_rng(0)
     image = rng.poisson(clean).astype(np.uint16)
-    assert error(gridcrf.denoise(image), clean) < error(image, clean)
+    assert error(gridcrf.denoise(image), clean) < 0.9 * error(image, clean)
     hole = (y < 60) & (x < 100)
     assert gridcrf.restore(image, mask=hole).sigma == pytest.approx(
         gridcrf.restore(image).sigma, 0.3
     )
-    hot = (y % 61 == 30) & (x % 61 == 30) & (ndimage.maximum_filter(clean, 7) < 1500)
-    image[hot] = 4095
-    assert hot.sum() > 5 and np.median(gridcrf.denoise(image)[hot] - clean[hot]) < 200
+    hot = (y % 61 == 30) & (x % 61 == 30) & (ndimage.maximum_filter(clean, 7) < 200)
+    image[hot] = 1023
+    assert hot.sum() > 5 and np.median(gridcrf.denoise(image)[hot] - clean[hot]) < 30
 
 
 @pytest.mark.parametrize(("zoom", "cut"), [(2, 0), (2, 1), (3, 2), (4, 1)])

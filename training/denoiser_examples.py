@@ -85,6 +85,13 @@ def noisy(shares, photos, rng, *, colour=False, is_plain=None):
         forward = model.components.forward
         if shot.sigma and rng.random() < 0.6:  # As when the user gives it.
             model = model._replace(noises=[Noise(shot.sigma * np.linalg.norm(x)) for x in forward])
+        elif (
+            not (colour or is_plain) and rng.random() < 0.5
+        ):  # Real noise is more often missed than simulated.
+            [noise] = model.noises
+            model = model._replace(
+                noises=[noise._replace(sigma=rng.uniform(0.78, 1) * noise.sigma)]
+            )
         # The network must not learn to ignore the noise model, so a very wrong one is left out.
         actual = mix(forward, shots.planes_of(shot.noise)).std(axis=(1, 2))
         ratios = (model.sigmas + 0.2) / (actual + 0.2)

@@ -79,13 +79,21 @@ def photons(scene, rng):
         taps = cv2.getGaussianKernel(7, rng.uniform(0.45, 1.3), cv2.CV_32F)
         taps = taps @ taps.T
 
+    # A chip's amplifier hums, which draws streaks along the rows.
+    hum = rng.uniform(0.1, 0.5) * (rng.random() < 0.2 and read > 0)
+    streak = log_uniform(rng, 1.5, 30)
+
     def scanned(image):
         return cv2.filter2D(np.float32(image), -1, taps).reshape(image.shape)
 
     def expose():
         counts = rng.poisson(scene / gain)
         counts = rng.gamma(counts * pulses) / pulses if pulses else counts
-        return scanned(gain * (counts + read * rng.standard_normal(scene.shape, np.float32)))
+        counts = counts + read * rng.standard_normal(scene.shape, np.float32)
+        if hum:
+            streaks = blur(rng.standard_normal(scene.shape, np.float32), streak, 0.3)
+            counts += hum * np.sqrt(read**2 + np.median(scene / gain)) * streaks / streaks.std()
+        return scanned(gain * counts)
 
     return Source(expose, scanned(scene))
 
