@@ -167,6 +167,15 @@ def test_colour_strength_acts_on_the_colours_alone():
     np.testing.assert_array_equal(roughness(strength=2), roughness(strength=2, colour_strength=2))
 
 
+def test_more_colour_strength_gives_no_colour_cast():
+    grain = ndimage.gaussian_filter(
+        np.random.default_rng(0).normal(0, 70, (2, *CAT.shape)), (0, 0.7, 0.7, 0)
+    )
+    photo = np.clip(0.4 * CAT + 0.6 * grain[0] + 0.4 * grain[1, ..., :1], 0, 255)
+    usual, strong = (gridcrf.denoise(photo, colour_strength=each) for each in (1, 2))
+    assert np.abs((strong - usual).mean(axis=(0, 1))).max() < 1
+
+
 def test_strength_acts_where_no_noise_was_found():
     assert (
         psnr(gridcrf.denoise(CAMERA), CAMERA)

@@ -1,6 +1,6 @@
 """Learn the denoiser's networks: the noise estimator, then the potentials through the field's mean.
 
-    python training/denoiser.py DATA WORK [NAME ...] [--further STEPS]
+    python training/denoiser.py DATA WORK [NAME ...] [--further STEPS [--average]]
 
 DATA holds bsds_train/, train400/, kodak24/ and real_noise/sidd/. WORK is a folder for the examples
 and the checkpoints, from which a run that was stopped goes on. The results replace those in
@@ -155,6 +155,9 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path)
     parser.add_argument("names", nargs="*", help=f"by default all of {', '.join(NAMES)}")
     parser.add_argument("--further", type=int, metavar="STEPS", help="go on from today's weights")
+    parser.add_argument(
+        "--average", action="store_true", help="keep the mean of today's and the new"
+    )
     arguments = parser.parse_args()
     cv2.setNumThreads(1)
     scenes = Scenes(arguments.data)
@@ -163,6 +166,8 @@ if __name__ == "__main__":
             learned = learn_estimator(scenes, arguments.work, arguments.further)
         else:
             learned = learn(name, scenes, arguments.work, arguments.further)
+        if arguments.average:  # It often generalises better than either (Wortsman et al. 2022).
+            learned = {key: (learned[key] + old) / 2 for key, old in shipped(name).items()}
         trainer.export(learned, WEIGHTS / f"{name}.npz")
         if name in RECIPES:
             store_example(name, scenes)

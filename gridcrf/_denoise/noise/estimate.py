@@ -23,7 +23,7 @@ from gridcrf.solvers._solve import solve
 
 _FEWEST_PATCHES = 3
 _ENOUGH_VALUES = 20_000
-_VISIBLE = 0.15  # Of the power of the flattest patches.
+_VISIBLE = 0.16  # Of the power of the flattest patches.
 _TEXTURE = 1.4
 _EVEN = 0.7  # The range of a map that is as good as flat.
 _GROUP, _AGREEMENT = 150, 1.5  # Patches, and a difference in the log of the variance.
