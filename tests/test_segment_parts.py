@@ -15,7 +15,6 @@ from gridcrf._segment.bilateral_grid import local_class_shares
 from gridcrf._segment.codebook import Codebook
 from gridcrf._segment.geodesic import geodesic_distance
 from gridcrf._segment.islands import without_islands
-from gridcrf._segment.random_walker import random_walker
 
 OFFSETS = [(0, 1), (1, 0), (1, 1), (1, -1)]
 SHAPES = [(1, 1), (1, 6), (5, 1), (6, 7)]
@@ -51,7 +50,7 @@ def test_geodesic_distance_matches_dijkstra(rng, shape, count):
     for d, p, q in edges(shape, NEIGHBOURHOODS[count]):
         graph[node[p], node[q]] = steps[d][p]
     expected = dijkstra(graph.tocsr(), directed=False, indices=node[seeds], min_only=True)
-    np.testing.assert_allclose(geodesic_distance(seeds, steps).ravel(), expected, rtol=1e-5)
+    np.testing.assert_allclose(geodesic_distance(seeds, steps, 3).ravel(), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shape", SHAPES + VOLUMES)
@@ -90,7 +89,7 @@ def test_thick_slices_are_the_last_to_be_merged():
 
 def test_the_codebook_index_is_the_nearest_entry(rng):
     planes = rng.random((3, 9, 13), np.float32)
-    codebook = Codebook.fit(planes, 20, 0.1)
+    codebook = Codebook.fit(planes, 20)
     distances = np.square(planes[..., None] - codebook.entries[:, None, None]).sum(axis=0)
     np.testing.assert_array_equal(codebook.nearest(planes), distances.argmin(axis=2))
 
@@ -103,20 +102,6 @@ def test_local_shares_are_a_weighted_count(rng):
     nearness = np.repeat([0, 0, 1, 4, 6, 4, 1, 0, 0], 2)
     counts = np.einsum("yxk,y,x,yxm->km", np.eye(2)[labels], nearness, nearness, similarity[index])
     np.testing.assert_allclose(shares[:, 4, 4], counts / counts.sum(axis=0), atol=1e-4)
-
-
-@pytest.mark.parametrize("shape", [(1, 6), (5, 1), (12, 15), (4, 1, 3), (5, 6, 7)])
-def test_the_random_walker_solves_its_linear_system(rng, shape):
-    offsets, node = NEIGHBOURHOODS[2 * len(shape)], np.arange(np.prod(shape)).reshape(shape)
-    weights = np.float32(rng.uniform(0.05, 1, (len(offsets), *shape)))
-    leak, pinned = np.float32(0.1 * rng.random(shape)), np.zeros((2, node.size), np.float32)
-    pinned[0, 0] = pinned[1, 3] = 1
-    system = np.diag(np.float64(leak.ravel()))
-    for d, p, q in edges(shape, offsets):
-        system[np.ix_(*[[node[p], node[q]]] * 2)] += weights[d][p] * np.array([[1, -1], [-1, 1]])
-    system[[0, 3]] = np.eye(node.size)[[0, 3]]
-    found = random_walker(pinned.reshape(2, *shape), weights, leak).reshape(2, -1)
-    np.testing.assert_allclose(found, np.linalg.solve(system, pinned.T).T, atol=3e-3)
 
 
 def test_islands_go_unless_they_are_stroked_or_show_the_background():

@@ -1,153 +1,151 @@
-"""Learn the perceptrons of `segment`, and write the weights into the package.
+"""Learn the network behind `segment`, through its field, and write the weights into the package.
 
-    PYTHONPATH=benchmarks python training/strokes.py DATA {strokes,correction} {2,3}
+    PYTHONPATH=benchmarks python training/strokes.py DATA WORK
 
-The last argument is the number of axes. Learn "strokes" first: "correction" learns from its errors.
-A script draws the strokes, as dots, lines and loops, on the training pictures and volumes.
+Pictures come first, and volumes go on from their weights. WORK is a folder for the checkpoints, from
+which a run that was stopped goes on. It needs the `pretrained` extra, for the objects that SAM
+finds, and takes about two hours on one core.
 """
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
 
-from gridcrf._image.colour import checked_pixels
-from gridcrf._image.resampling import pooled
-from gridcrf._labels.potts import SolverSettings
-from gridcrf._labels.probabilities import one_hot
-from gridcrf._labels.reporter import Reporter
-from gridcrf._segment import unary_network
-from gridcrf._segment.coarse_to_fine import CoarseToFine
-from gridcrf._segment.scribbles import checked_scribbles
-from stroke_examples import Example, correcting, examples
+import trainer
+from gridcrf._image.resampling import Grid, pooled
+from gridcrf._segment.features import Features, colour_transform
+from gridcrf._segment.islands import joined_to
+from gridcrf._segment.stroke_field import CELLS
+from gridcrf._segment.unet import weights_path
+from stroke_examples import Example, Pictures, Volumes
+from stroke_network import TorchLayers, initial_parameters, log_odds
+from stroke_scripts import session
 
-EXAMPLES = {"strokes": {2: 600, 3: 400}, "correction": {2: 450, 3: 150}}  # by the number of axes
-SAMPLES = 120  # From each of three zones, for each class of an example.
-HIDDEN = 32, 16
-CORRECTIONS = 3
-NOISE = 0.15
-STEPS, BATCH, RATE, DECAY = 2500, 1024, 0.01, 0.05
+STEPS = {2: 26_000, 3: 1_000}  # By the number of axes
+RATES = {2: 1.5e-3, 3: 8e-4}
+SHAPES = [(104, 140), (88, 116), (116, 88), (88, 116), (72, 96), (96, 72), (40, 56)]  # In cells
+BATCH = 4
+SHELF, FRESH = 100, 0.4  # Examples that are kept for reuse, and the share of sessions on a new one
 
-
-class Rows(NamedTuple):
-    features: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
+Generator = np.random.Generator
 
 
-def sampled(features, target, zones, area: float, rng: np.random.Generator) -> Rows:
-    """Cells from each zone, weighted so that an error counts as it would in the IoU."""
-    chosen = [rng.choice(np.flatnonzero(zone), SAMPLES) for zone in zones if zone.any()]
-    weights = np.repeat([zone.sum() / area for zone in zones if zone.any()], SAMPLES)
-    places = np.concatenate(chosen)
-    return Rows(features.reshape(len(features), -1)[:, places].T, target.ravel()[places], weights)
-
-
-def on_cells(example: Example):
-    labeller = CoarseToFine(
-        checked_pixels(example.image, example.truth.ndim), example.spacing
-    ).stroke_labeller
-    scribbles = checked_scribbles(example.strokes, None, None, example.truth.shape).with_rest()
-    truth = np.where(example.truth < 0, -1, np.searchsorted(scribbles.classes, example.truth))
-    shares = pooled(one_hot(truth, len(scribbles.classes)), labeller.grid.shape)
-    known = shares.sum(axis=0)
-    return labeller, scribbles, shares / np.maximum(known, 1e-6), known > 0.5
-
-
-def zones_around(region: np.ndarray, scored: np.ndarray) -> list[np.ndarray]:
-    distance = ndimage.distance_transform_edt(~region)
-    near = distance < 2 + region.sum() ** (1 / region.ndim) / 2
-    return [scored & region, scored & near & ~region, scored & ~near]
-
-
-def stroke_rows(example: Example, rng: np.random.Generator) -> Iterator[Rows]:
-    labeller, scribbles, truth, known = on_cells(example)
-    stroked = scribbles.counts(known.shape)
-    for target, features in zip(
-        truth, labeller.features.of_classes(stroked, Reporter()), strict=True
-    ):
-        smaller = (target > 0.5) == (target[known].mean() < 0.5)
-        zones = zones_around(smaller, known & ~stroked.any(axis=0))
-        if zones[0].any():
-            yield sampled(features, target, zones, (smaller & known).sum() + 30, rng)
-
-
-def correction_rows(example: Example, rng: np.random.Generator) -> Iterator[Rows]:
-    """Between corrections, the truth mends half or more of the error that was clicked on."""
-    labeller, scribbles, truth, known = on_cells(example)
-    stroked, labels = (
-        scribbles.counts(known.shape),
-        labeller.label(scribbles, SolverSettings()).labels,
+def losses(odds: Tensor, truth: Tensor) -> Tensor:
+    """For each example. An error counts as it does in the IoU."""
+    odds, is_known, truth = (
+        odds.flatten(1),
+        ~truth.flatten(1).isnan(),
+        truth.flatten(1).nan_to_num(),
     )
-    best, area = truth.argmax(axis=0), truth[:, known].sum(axis=1).min() + 30
-    for _ in range(CORRECTIONS):
-        stroke = correcting(labels, np.where(known, best, -1), labeller.grid.spacing, rng)
-        if stroke is None:
-            return
-        added, label = stroke
-        stroked[:, added] = np.arange(len(stroked))[:, None] == label
-        features = labeller.features.of_correction(stroked, added, labels, label)
-        parts, _ = ndimage.label((labels != label) & (best == label) | added)
-        error = np.isin(parts, parts[added])
-        zones = zones_around(error, known & (labels != label) & ~added)
-        if any(zone.any() for zone in zones):
-            yield sampled(features, truth[label], zones, area, rng)
-        away = ndimage.distance_transform_edt(~added)
-        away += 3 * ndimage.gaussian_filter(rng.normal(size=away.shape), 2) * away**0.5
-        mended = error & (away <= np.quantile(away[error], rng.uniform(0.5, 1)))
-        labels = np.where(mended | added, label, labels)
 
-
-def fitted(rows: Rows) -> list[np.ndarray]:
-    """Logistic loss. The features' standardisation is folded into the first layer."""
-    torch.manual_seed(0)
-    features, targets, weights = (torch.tensor(array, dtype=torch.float32) for array in rows)
-    mean, deviation = features.mean(dim=0), features.std(dim=0) + 0.05
-    features, weights = (features - mean) / deviation, weights.clamp(max=20) / weights.mean()
-    sizes = features.shape[1], *HIDDEN, 1
-    layers = list(map(torch.nn.Linear, sizes, sizes[1:]))
-    network = torch.nn.Sequential(
-        *[part for each in layers for part in (torch.nn.ReLU(), each)][1:]
+    both = (odds.sigmoid() * truth).sum(1)
+    iou = both / ((odds.sigmoid() * is_known).sum(1) + truth.sum(1) - both + 1e-3)
+    entropy = functional.binary_cross_entropy_with_logits(
+        odds, truth, is_known.float(), reduction="none"
     )
-    optimiser = torch.optim.AdamW(network.parameters(), RATE, weight_decay=DECAY)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, RATE, total_steps=STEPS)
-    for _ in range(STEPS):
-        batch = torch.randint(len(features), (BATCH,))
-        # Noise keeps the network from telling the few training pictures apart.
-        odds = network(features[batch] + NOISE * torch.randn(BATCH, sizes[0]))[:, 0]
-        optimiser.zero_grad()
-        torch.binary_cross_entropy_with_logits(
-            odds, targets[batch], weights[batch]
-        ).mean().backward()
-        optimiser.step()
-        schedule.step()
-    with torch.no_grad():
-        layers[0].weight /= deviation
-        layers[0].bias -= layers[0].weight @ mean
-        return [torch.column_stack([each.weight, each.bias]).numpy() for each in layers]
+    area = truth.sum(1) + 0.01 * truth.shape[1]
+    return 1 - iou + 0.7 * (entropy.sum(1) / area).log1p()
 
 
-def collected(data: Path, task: unary_network.Task, n_axes: int, count: int) -> Rows:
-    rng = np.random.default_rng(int(task == "correction"))
-    rows_of = stroke_rows if task == "strokes" else correction_rows
-    rows = [row for each in examples(data, n_axes, count, rng) for row in rows_of(each, rng)]
-    return Rows(*map(np.concatenate, zip(*rows, strict=True)))
+class Prepared(NamedTuple):
+    """An example on the coarse grid."""
+
+    grid: Features
+    truth: np.ndarray
+
+    @classmethod
+    def of(cls, example: Example, cells: Grid) -> "Prepared":
+        colours = colour_transform(example.image).planes(example.image)
+        return cls(Features(colours, *cells), pooled(example.truth[None], cells.shape)[0])
+
+
+class Session:
+    """One example, and the script that draws on it."""
+
+    def __init__(self, example: Prepared, rng: Generator) -> None:
+        self.grid, self.truth = example
+        self.is_over = not ((self.truth > 0.5).sum() > 3 and (self.truth < 0.5).sum() > 30)
+        if not self.is_over:
+            self._script = session(self.truth, self.grid, rng)
+            self.prompt, self.is_scored = next(self._script)
+
+    def target(self) -> np.ndarray:
+        """The parts of the object that have a stroke or lie in the box."""
+        marked = self.prompt.own | (self.prompt.box > 0)
+        return self.truth * joined_to(~(self.truth < 0.02), marked) if marked.any() else self.truth
+
+    def answer(self, odds: np.ndarray) -> None:
+        try:
+            self.prompt, self.is_scored = self._script.send(np.tanh(odds / 2))
+        except StopIteration:
+            self.is_over = True
+
+
+def loss_of(network: TorchLayers, batch: list[Session]) -> Tensor:
+    """One round of each session."""
+    grids, prompts = [each.grid for each in batch], [each.prompt for each in batch]
+    odds = log_odds(network, grids, prompts, tol=0.01)
+    loss = losses(odds, torch.from_numpy(np.stack([each.target() for each in batch])))
+    is_scored = torch.tensor([each.is_scored for each in batch])
+    for each, answer in zip(batch, odds.detach().numpy(), strict=True):
+        each.answer(answer)
+    return loss[is_scored].sum()
+
+
+def batches(prepare: Callable[[Generator], Prepared], rng: Generator) -> Iterator[list[Session]]:
+    """The same sessions again and again, with a new one in the place of each that is over."""
+    shelf, batch = [], []
+    while True:
+        batch = [each for each in batch if not each.is_over]
+        if len(batch) == BATCH:
+            yield batch
+            continue
+        is_fresh = len(shelf) < SHELF or rng.random() < FRESH
+        shelf = [prepare(rng), *shelf[: SHELF - 1]] if is_fresh else shelf
+        batch.append(Session(shelf[0 if is_fresh else rng.integers(SHELF)], rng))
+
+
+def picture_losses(network: TorchLayers, pictures: Pictures, rng: Generator) -> Iterator[Tensor]:
+    def prepare(shape: tuple[int, int], rng: Generator) -> Prepared:
+        side = rng.choice([1, 2, 3, 3, 3, 4])  # Of a cell, in pixels.
+        example = pictures.draw((side * shape[0], side * shape[1]), rng)
+        return Prepared.of(example, Grid(shape, example.spacing))
+
+    for stream in cycle([batches(partial(prepare, shape), rng) for shape in SHAPES]):
+        yield loss_of(network, next(stream)) / BATCH
+
+
+def volume_losses(network: TorchLayers, volumes: Volumes, rng: Generator) -> Iterator[Tensor]:
+    def prepare(rng: Generator) -> Prepared:
+        example = volumes.draw(rng)
+        voxels = Grid(example.truth.shape, example.spacing)
+        return Prepared.of(example, voxels.coarsened(CELLS * rng.uniform(0.5, 1)))
+
+    for stream in cycle([batches(prepare, rng) for _ in range(3)]):
+        yield sum(loss_of(network, [each]) for each in next(stream)) / BATCH  # Shapes differ.
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("task", choices=["strokes", "correction"])
-    parser.add_argument("axes", type=int, choices=[2, 3])
-    parser.add_argument("--examples", type=int)
+    parser.add_argument("work", type=Path)
     arguments = parser.parse_args()
-    count = arguments.examples or EXAMPLES[arguments.task][arguments.axes]
-    rows = collected(arguments.data, arguments.task, arguments.axes, count)
-    np.savez(unary_network.weights_path(arguments.task, arguments.axes), *fitted(rows))
+    arguments.work.mkdir(exist_ok=True)
+    torch.manual_seed(0)
+    network = TorchLayers(initial_parameters())
+    for n_axes, source, make in (2, Pictures, picture_losses), (3, Volumes, volume_losses):
+        each_loss = partial(make, network, source(arguments.data))
+        checkpoint = arguments.work / f"strokes_{n_axes}d.pt"
+        trainer.train(network.parameters, each_loss, STEPS[n_axes], checkpoint, RATES[n_axes])
+        trainer.export(network.parameters, weights_path(n_axes))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from gridcrf._image.planes import Planes
 _SAMPLES = 6000
 _PIXELS_AT_ONCE = 1 << 15  # A run of this length stays in the cache.
 _LLOYD_STEPS = 3
+_BANDWIDTH = 0.14  # Of the colour models, in standard deviations of the image.
+_UNSEEN = 0.015  # The likelihood ratio of a colour that a class has never had.
 
 
 class Codebook(NamedTuple):
@@ -25,7 +27,7 @@ class Codebook(NamedTuple):
     similarity: Planes  # (M, M)
 
     @classmethod
-    def fit(cls, planes: Planes, size: int, bandwidth: float) -> "Codebook":
+    def fit(cls, planes: Planes, size: int) -> "Codebook":
         rng = np.random.default_rng(0)
         colours = planes.reshape(len(planes), -1)
         sample = colours.take(rng.integers(colours.shape[1], size=_SAMPLES), axis=1)
@@ -40,7 +42,7 @@ class Codebook(NamedTuple):
             entries = np.ascontiguousarray(sums[:, counts > 0] / counts[counts > 0], np.float32)
         error = np.square(sample - entries[:, _nearest_entries(sample, entries)]).sum(0).mean()
         squares = np.square(entries[:, :, None] - entries[:, None]).sum(axis=0)
-        return cls(entries, (1 + squares / (4 * (bandwidth**2 + error))) ** -4)
+        return cls(entries, (1 + squares / (4 * (_BANDWIDTH**2 + error))) ** -4)
 
     def nearest(self, planes: Planes) -> NDArray[np.uint8]:
         """The entry nearest to each pixel."""
@@ -51,14 +53,14 @@ class Codebook(NamedTuple):
         )
         return np.concatenate(runs).reshape(planes.shape[1:])
 
-    def costs(self, index: NDArray[np.uint8], examples: Planes, unseen: float) -> Planes:
+    def costs(self, index: NDArray[np.uint8], examples: Planes) -> Planes:
         """(K, M): -log of how much commoner an entry is in a class's examples than in the image."""
         entries, size = index.ravel(), len(self.similarity)
         by_class = np.array([np.bincount(entries, plane.ravel(), size) for plane in examples])
         frequencies = by_class / np.maximum(by_class.sum(axis=1, keepdims=True), 1e-9)
         overall = np.bincount(entries, minlength=size) / entries.size
         ratio = (frequencies @ self.similarity) / (overall @ self.similarity)
-        return np.asarray(-np.log(ratio + unseen), np.float32)
+        return np.asarray(-np.log(ratio + _UNSEEN), np.float32)
 
 
 def _initial_entries(sample: Planes, size: int, rng: np.random.Generator) -> Planes:

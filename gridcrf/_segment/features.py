@@ -1,145 +1,189 @@
-"""Per-class features on the coarse grid: colour, and several kinds of distance from the strokes.
+"""What the network sees of one class on the coarse grid: contrasts, colour models and distances.
 
-No one feature is reliable. A shortest path escapes through a gap, a random walk stays close to a
-small stroke, and colours recur elsewhere. `unary_network.py` combines them into one cost.
+It never sees a colour itself, so one network serves any number of channels in any units. No one
+feature is reliable: a shortest path escapes through a gap in an outline, and colours recur.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
+from scipy.special import expit
 
-from gridcrf._image.blur import smoothed
-from gridcrf._image.planes import Mask, Planes, normalised, pixel_axes
-from gridcrf._labels.potts import graph_cut, potts_model
-from gridcrf._labels.probabilities import Labels, one_hot
-from gridcrf._labels.reporter import Reporter
-from gridcrf._segment.coarse_grid import CoarseGrid
+from gridcrf._image.blur import blur, smoothed
+from gridcrf._image.colour import ColourTransform
+from gridcrf._image.contrast import edge_lengths, squared_differences
+from gridcrf._image.planes import Mask, Planes, border_of, channels_last
+from gridcrf._image.resampling import pooled
+from gridcrf._regions import Shape, Spacing, steps_for
+from gridcrf._segment.codebook import Codebook
 from gridcrf._segment.geodesic import geodesic_distance
-from gridcrf._segment.random_walker import random_walker
-from gridcrf._segment.scribbles import constrained
 
+N_FEATURES = 28
+_WHITENING = 0.7
+_CODEBOOK_SIZE = 96
+_HISTOGRAM_MODES = 10  # The principal components that stand for a histogram of the codebook.
+_TEXTURE = 0.8  # The scale of the texture feature, beside colour.
+_FLAT_STEP = 0.1  # What a path pays for a cell where it crosses no edge.
 _FARTHEST = 200  # In cells.
-_FLAT_STEP = 0.1  # What a path across edges pays where there are none.
-_BORDER_LEAK = 0.02  # The weight of an edge from the border to the outside, where a walk is lost.
-_WALK_FLOOR = 0.02
-_LEAST_CHANCE = 0.003
 
 
-class ClassFeatures:
-    """Each method gives (F, ...) planes. Their order is that of the learned weights."""
+class Prompt(NamedTuple):
+    """What the user has said about one class. Its rivals are all the other classes."""
 
-    def __init__(self, grid: CoarseGrid) -> None:
-        self._grid = grid
-        self._edge_steps = _FLAT_STEP * grid.lengths + grid.contrast
-        # Conductance falls with the square of an edge's length, and a Potts weight only with one.
-        faces = len(grid.shape)
-        lengths = np.array(grid.spacing[::-1], np.float32).reshape(-1, *[1] * faces)
-        conductances = (grid.weights[:faces] + _WALK_FLOOR / lengths) / lengths
-        self._conductances = np.asarray(conductances, np.float32)
+    own: Mask  # The strokes so far.
+    rivals: Mask
+    previous: Planes  # The last answer, from -1 for a rival to 1 for the class. 0 if there is none.
+    newest: Planes  # 1 on a stroke of the class that came after that answer, and -1 on a rival's.
+    box: Planes  # Inside a box, 1 if it is around the class and -1 if around a rival. Elsewhere 0.
 
-    def of_classes(self, stroked: Planes, reporter: Reporter) -> Iterator[Planes]:
-        """For each class in turn, with colours from its strokes and then from a first cut."""
-        grid, constants, seeds = self._grid, self._grid.constants, self._grid.seeds(stroked)
-        colour, probabilities = grid.colour_costs(normalised(seeds))
-        distances = grid.log_distances(seeds, probabilities)
-        costs = constrained(constants.colour * colour + constants.distance * distances, seeds)
-        crf = potts_model(costs, constants.smoothness * grid.weights)
-        first = one_hot(graph_cut(crf, None).labels, len(seeds))
-        reporter.pulse()
-        own = [colour, distances, -smoothed(first, grid.spacing)]
-        own += self._from_strokes(stroked, normalised(seeds) + normalised(first))
-        return self._beside_rivals(own)
+    def swapped(self) -> "Prompt":
+        """The same, as the rivals see it."""
+        return Prompt(self.rivals, self.own, -self.previous, -self.newest, -self.box)
 
-    def of_correction(self, stroked: Planes, added: Mask, labels: Labels, label: int) -> Planes:
-        """The features for moving a cell to `label`, after a stroke of it on the `added` cells."""
-        grid, region = self._grid, labels == label
-        rivals = np.delete(stroked, label, axis=0).any(axis=0) & ~added
-        pair = _planes(rivals, added)
-        examples = normalised(grid.seeds(pair))
-        examples[0] += normalised(_planes(~region))[0]
-        (_, features) = self._beside_rivals(self._from_strokes(pair, examples))
 
-        # People click in the middle of an error, so its depth there tells its size.
-        depth, away = self._straight(region), self._straight(added)
-        size = depth[added].max()
-        colour, _ = grid.colour_costs(_planes(region, ~region & (away < size + 0.7)))
-        more = [*colour, depth, self._across_edges(region), np.abs(away - size), away - size]
-        more += [self._straight((stroked[label] > 0) & ~added)]
-        more += [size, np.log(region.mean() + 1e-3), np.log(1.001 - region.mean())]
-        return np.concatenate([features, np.broadcast_arrays(*more)], dtype=np.float32)
+def colour_transform(pixels: NDArray[Any]) -> ColourTransform:
+    """To the colours that the network was trained on."""
+    return ColourTransform.whitened(pixels, _WHITENING)
 
-    def _from_strokes(self, stroked: Planes, examples: Planes) -> list[Planes]:
-        """Each is (K, ...), or (K, 1, ...) if it holds for a whole class. Less is better."""
-        grid, axes = self._grid, pixel_axes(stroked)
-        seeds = grid.seeds(stroked)
-        is_seed = seeds > 0
-        colour, probabilities = grid.colour_costs(examples)
-        distances = grid.log_distances(seeds, probabilities)
-        straight = np.array([self._straight(plane) for plane in is_seed])
-        pinned = seeds / np.maximum(seeds.sum(axis=0), 1)
-        walks = random_walker(
-            pinned, self._conductances, np.asarray(_BORDER_LEAK * grid.border, np.float32)
-        )
-        walks += _LEAST_CHANCE
-        odds = walks / walks.sum(axis=0)
 
-        def mean(planes: Planes, where: Mask) -> Planes:
-            count = np.broadcast_to(where, planes.shape).sum(axis=axes, keepdims=True)
-            return np.asarray((planes * where).sum(axis=axes, keepdims=True) / np.maximum(count, 1))
+class Features:
+    """Holds the features that no stroke changes.
 
-        return [
-            colour,
-            smoothed(colour, grid.spacing),
-            distances,
-            straight,
-            np.array([self._across_edges(plane) for plane in is_seed]),
-            -np.log(walks),
-            -odds,
-            -np.log(odds / odds.mean(axis=axes, keepdims=True)),
-            -mean(odds, grid.border),
-            mean(distances - distances.min(axis=0), grid.border),
-            mean(straight, is_seed.any(axis=0) & ~is_seed),
-            -np.log1p(is_seed.sum(axis=axes, keepdims=True)),
-            -np.asarray(stroked.any(axis=axes, keepdims=True), np.float32),
+    Attributes
+    ----------
+    contrast : (D, *shape)
+        Across each edge between cells that share a face.
+    """
+
+    def __init__(self, colours: Planes, shape: Shape, spacing: Spacing) -> None:
+        """`colours` are whitened (C, ...) planes, the largest last, to be pooled to `shape`."""
+        self.shape, self.spacing = shape, spacing
+        faces, self._neighbours = 2 * len(shape), 3 ** len(shape) - 1
+        self._lengths = edge_lengths(self._neighbours, spacing)
+
+        means = pooled(colours, shape)
+        smooth = smoothed(means, spacing)
+        roughness = squared_differences(channels_last(colours), faces).sum(axis=0, keepdims=True)
+        roughness = np.sqrt(pooled(roughness, shape))
+        texture = np.log(smoothed(roughness, spacing) + 0.2 * roughness.mean() + 1e-6)
+        appearance = np.concatenate([(means + smooth) / 2, _TEXTURE * texture])
+        self._codebook = Codebook.fit(appearance, _CODEBOOK_SIZE)
+        self._index = self._codebook.nearest(appearance)
+
+        squares = squared_differences(channels_last(smooth), self._neighbours)
+        self._edge_steps = _FLAT_STEP * self._lengths + squares / np.float32(squares.mean() or 1)
+        self.contrast = _relative(squared_differences(channels_last(means), faces))
+        self._border = border = border_of(shape)
+        self._of_image = [
+            _around(self.contrast),
+            _around(_relative(squared_differences(channels_last(means[-1:]), faces))),
+            _around(_relative(squares[: len(shape)])),
+            _around(_relative(squared_differences(channels_last(texture), faces))),
+            _relative(roughness)[0] - 0.6,
+            _closeness(border, self._edge_steps),
+            self.likeness(border),
+            self._compactness(),
+            self._texture_gradient(),
         ]
 
-    def _beside_rivals(self, features: list[Planes]) -> Iterator[Planes]:
-        """Each class's features, the best of the other classes', and those of the border."""
-        ranks = [_two_least(feature) for feature in features]
-        for k in range(len(features[0])):
-            own = [feature[k] for feature in features]
-            rival = [
-                np.where(feature > a, a, b) for feature, (a, b) in zip(own, ranks, strict=True)
-            ]
-            yield np.array(np.broadcast_arrays(*own, *rival, *self.of_border), np.float32)
+    def is_background(self, prompt: Prompt) -> bool:
+        """Whether the class seems to hold more of the image's border than its rivals do."""
+        if prompt.box.any():
+            return bool(prompt.box.min() < 0)
+        if not (prompt.own.any() and prompt.rivals.any()):
+            return bool(prompt.rivals.any())
+        votes = prompt.previous
+        if not votes.any():
+            own, rivals = (_closeness(each, self._edge_steps) for each in prompt[:2])
+            votes = own - rivals
+        return bool(votes[self._border].mean() > 0)
 
-    @cached_property
-    def of_border(self) -> list[Planes]:
-        """The distance from the border, and the cost of each cell's colour there."""
-        border = self._grid.border
-        return [self._across_edges(border), self._grid.colour_costs(_planes(border))[0][0]]
+    def of_class(self, prompt: Prompt) -> Planes:
+        """(N_FEATURES, *shape), each from about -1 to 1."""
+        planes = [*self._of_image, prompt.previous, prompt.box, *self._of_correction(prompt)]
 
-    def _straight(self, seeds: Mask) -> Planes:
-        if not seeds.any():
-            return np.full(seeds.shape, np.log1p(_FARTHEST), np.float32)
-        return _compressed(ndimage.distance_transform_edt(~seeds, self._grid.spacing))
+        # With no strokes, the class's colours are those in its box, and the rivals' the border's.
+        by_strokes = (
+            self.likeness(prompt.own if prompt.own.any() else prompt.box > 0),
+            self.likeness(prompt.rivals if prompt.rivals.any() else self._border),
+        )
+        by_region = self.likeness(prompt.previous > 0), self.likeness(prompt.previous < 0)
+        chance = expit(by_strokes[0] - by_strokes[1] + by_region[0] - by_region[1])
+        change = np.sqrt(squared_differences(chance[..., None], self._neighbours))
+        for strokes, mismatch in (prompt.own, 1 - chance), (prompt.rivals, chance):
+            # Such a path pays for a low or changing chance of its class (Bai and Sapiro 2007).
+            steps = _FLAT_STEP * self._edge_steps + mismatch**2 * self._lengths + 5 * change
+            planes += [strokes, _closeness(strokes, self._lengths, round_trips=1)]
+            planes += [_closeness(strokes, self._edge_steps), _closeness(strokes, steps)]
+        return np.array([*planes, *by_strokes, *by_region], np.float32)
 
-    def _across_edges(self, seeds: Mask) -> Planes:
-        return _compressed(geodesic_distance(seeds, self._edge_steps))
+    def _of_correction(self, prompt: Prompt) -> list[Planes]:
+        """Where the last answer's outline is, and what the newest stroke says against it."""
+        is_new, sign = prompt.newest != 0, np.sign(prompt.newest.sum())
+        side = np.sign(prompt.previous)
+        outline = squared_differences(side[..., None], 2 * side.ndim).any(axis=0)
+        depth, away = (_distance(each, self._lengths, round_trips=1) for each in (outline, is_new))
+        # People click in the middle of an error, so the distance to the outline tells its size.
+        size = depth[is_new].max(initial=0) + 1
+        return [
+            side * np.log1p(depth) / 3,
+            sign * np.clip(2 - 1.5 * away / size, 0, 1) * (size < _FARTHEST),
+            sign * _compressed(away),
+            sign * _closeness(is_new, self._edge_steps),
+            sign * self.likeness(is_new),
+        ]
+
+    def _compactness(self) -> Planes:
+        """An object's colours keep together, and a background's are spread (Liu et al. 2007)."""
+        index, similarity = self._index.ravel(), self._codebook.similarity
+
+        def mean_of_like_cells(values: NDArray[Any]) -> NDArray[Any]:
+            totals, counts = (np.bincount(index, each, len(similarity)) for each in (values, None))
+            return np.asarray((totals @ similarity) / (counts @ similarity))
+
+        places = np.indices(self.shape).reshape(len(self.shape), -1).T / self.shape
+        spread = sum(mean_of_like_cells(x**2) - mean_of_like_cells(x) ** 2 for x in places.T)
+        return np.float32(np.log((places.var(axis=0).sum() + 0.01) / (spread + 0.01)))[self._index]
+
+    def _texture_gradient(self) -> Planes:
+        """How fast the local histogram of appearances changes (Martin, Fowlkes and Malik 2004)."""
+        strengths, modes = np.linalg.eigh(self._codebook.similarity)
+        modes = (modes * np.sqrt(strengths.clip(0)))[:, -_HISTOGRAM_MODES:]
+        histograms = smoothed(modes.T.take(self._index, axis=1), self.spacing)
+        histograms = blur(histograms, steps_for(2, self.spacing, least=0), "edge")
+        return _around(
+            _relative(squared_differences(channels_last(histograms), 2 * len(self.shape)))
+        )
+
+    def likeness(self, examples: Mask) -> Planes:
+        """Half the log of how much commoner a cell's appearance is there than in the image."""
+        if not examples.any():
+            return np.zeros(self.shape, np.float32)
+        [costs] = self._codebook.costs(self._index, examples[None])
+        return (costs / -2).take(self._index)
 
 
-def _planes(*masks: Mask) -> Planes:
-    return np.array(masks, np.float32)
+def _distance(seeds: Mask, steps: Planes, round_trips: int) -> Planes:
+    if not seeds.any():
+        return np.full(seeds.shape, _FARTHEST, np.float32)
+    return np.minimum(geodesic_distance(seeds, steps, round_trips), np.float32(_FARTHEST))
 
 
-def _compressed(distances: Planes) -> Planes:
-    return np.log1p(np.minimum(distances, _FARTHEST), dtype=np.float32)
+def _compressed(distance: Planes) -> Planes:
+    """Falls with the logarithm of the distance, to 0 far away or with no seeds."""
+    return np.asarray(np.log((_FARTHEST + 1) / (distance + 1)) / 3, np.float32)
 
 
-def _two_least(planes: Planes) -> tuple[Planes, Planes]:
-    least, second = planes[0], np.full_like(planes[0], np.inf)
-    for plane in planes[1:]:
-        least, second = np.minimum(least, plane), np.minimum(second, np.maximum(least, plane))
-    return least, second
+def _closeness(seeds: Mask, steps: Planes, round_trips: int = 2) -> Planes:
+    return _compressed(_distance(seeds, steps, round_trips))
+
+
+def _relative(amounts: Planes) -> Planes:
+    return np.log1p(amounts / np.float32(amounts.mean() or 1))
+
+
+def _around(contrast: Planes) -> Planes:
+    """From (D, ...) values on the edges to their mean around each cell, less a typical value."""
+    behind = sum(np.roll(plane, 1, axis=-1 - d) for d, plane in enumerate(contrast))
+    return np.asarray((contrast.sum(axis=0) + behind) / (2 * len(contrast)) - 0.4)

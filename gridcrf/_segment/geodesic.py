@@ -8,22 +8,21 @@ from gridcrf._image.contrast import stencil_of
 from gridcrf._image.planes import Planes
 
 _FAR = 1e6
-_ROUND_TRIPS = 3
 
 
-def geodesic_distance(seeds: NDArray[np.bool_], steps: Planes) -> Planes:
+def geodesic_distance(seeds: NDArray[np.bool_], steps: Planes, round_trips: int) -> Planes:
     """The cheapest path from a seed to each pixel, where (D, ...) `steps` price the edges.
 
     Each round trip lets a path double back once more, so only a path that winds like a maze is
     overpriced.
     """
     stencil = stencil_of(seeds.shape, 2 * len(steps))
-    prices = np.full_like(steps, _FAR, np.float32, order="C")
+    prices = np.full((len(steps), *seeds.shape), _FAR, np.float32)
     for d in range(len(steps)):
         near, _ = stencil.ends(d)
-        prices[d][near] = steps[d][near]
+        prices[d][near] = np.broadcast_to(steps[d], seeds.shape)[near]
     distance = np.ascontiguousarray(np.where(seeds, 0, _FAR), np.float32)
-    for _ in range(_ROUND_TRIPS):
+    for _ in range(round_trips):
         _round_trip(distance.reshape(-1), prices.reshape(len(steps), -1), stencil.numbering.steps)
     return distance
 

@@ -48,8 +48,3 @@ def without_islands(labels: Labels, anchors: Mask, background: int, share: float
         rim = ndimage.maximum_filter(island, 3) & ~island
         labels[window][island] = np.bincount(labels[window][rim]).argmax()
     return labels
-
-
-def background_of(labels: Labels, border: Mask) -> int:
-    """The background is the label that holds most of the border."""
-    return int(np.bincount(labels[border]).argmax())

@@ -1,8 +1,10 @@
 """The Potts field on the pixels, which places the outlines of the coarse regions.
 
-    cost_i(k) = carry * min(margin of k at i's cell, cap)
-              + fine_colour * (cost of i's colour in k's model of the whole image)
-              - fine_local * (share of k among nearby pixels of i's colour)
+    cost_i(k) = scores * (how far k's score at i's cell is below 0)
+              + colours * (cost of i's colour in k's model of the whole image)
+              - local_colours * (share of k among nearby pixels of i's colour)
+
+Those three weights, and `smoothness` for the edges, are a labeller's `PixelWeights`.
 
 It is solved on the preview, which for most images has every pixel. A larger image then has its
 outlines cut once more at full size, in tiles.
@@ -15,7 +17,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from gridcrf._image.blur import smoothed
-from gridcrf._image.colour import ColourTransform
 from gridcrf._image.contrast import contrast_scale
 from gridcrf._image.planes import Mask, Planes, channels_last, normalised, pixel_axes
 from gridcrf._image.resampling import Grid, Resampler, pooled
@@ -26,15 +27,18 @@ from gridcrf._labels.tiled import label_in_tiles
 from gridcrf._models.grid import GridCRF
 from gridcrf._regions import Region, Spacing, grown, sides_for, whole
 from gridcrf._segment.bilateral_grid import SAMPLES_PER_NODE, local_class_shares
+from gridcrf._segment.coarse_labels import CoarseLabels, PixelWeights
 from gridcrf._segment.codebook import Codebook
-from gridcrf._segment.constants import SegmentConstants
+from gridcrf._segment.features import colour_transform
 from gridcrf._segment.scribbles import Scribbles, constrained
-from gridcrf._segment.stroke_labeller import CoarseLabels
 
 _PREVIEW_PIXELS = 310_000
 _CODEBOOK_SIZE = 64
 _NODES = 900  # Of the bilateral grid.
 _BALANCE = 0.5  # Between large and small classes, in the local colour models.
+_SUREST = 10  # The largest score that counts.
+_FLOOR = 0.1  # The share of its cost that even the strongest edge keeps. Glints would leave holes.
+_PATCH, _TEMPERATURE = 0.05, 2.0  # For probabilities: see `margins`.
 _TILE_SIDE = 256
 _CHANGE_COST = 10  # At full size: of leaving the preview's class, away from its outline.
 
@@ -44,6 +48,7 @@ class PreviewTerms(NamedTuple):
 
     costs: Planes
     weights: Planes
+    smoothness: float  # Their factor.
     colour_costs: Planes  # (K, *nodes, M), by node and codebook entry
     is_stroked: Mask
 
@@ -69,33 +74,33 @@ class PreviewTerms(NamedTuple):
 class PixelField:
     """Holds the parts of the field that no stroke changes."""
 
-    def __init__(self, pixels: NDArray[Any], spacing: Spacing, constants: SegmentConstants) -> None:
-        self._pixels, self._constants = pixels, constants
-        self.full = Grid(pixels.shape[:-1], spacing)
+    def __init__(self, pixels: NDArray[Any], spacing: Spacing) -> None:
+        self._pixels, self.full = pixels, Grid(pixels.shape[:-1], spacing)
         self.preview = self.full.coarsened(_PREVIEW_PIXELS)
         self._nodes = self.preview.coarsened(_NODES)
-        self._transform = ColourTransform.whitened(pixels, constants.whitening)
+        self._transform = colour_transform(pixels)
         self.colours = pooled(self._transform.planes(pixels), self.preview.shape)
-        self._codebook = Codebook.fit(self.colours, _CODEBOOK_SIZE, constants.bandwidth)
+        self._codebook = Codebook.fit(self.colours, _CODEBOOK_SIZE)
         self._index = self._codebook.nearest(self.colours)
         self._contrast = contrast_scale(channels_last(self.colours))
         self._weights = self._edge_weights(self.colours, self.preview)
 
-    def terms(self, coarse: CoarseLabels, scribbles: Scribbles, strength: float) -> PreviewTerms:
-        constants, shape = self._constants, self.preview.shape
-        on_cells = Resampler.spanning(shape, coarse.labels.shape)
+    def terms(
+        self, coarse: CoarseLabels, scribbles: Scribbles, weights: PixelWeights, strength: float
+    ) -> PreviewTerms:
+        shape, smoothness = self.preview.shape, strength * weights.smoothness
+        on_cells = Resampler.spanning(shape, coarse.scores.shape[1:])
         on_nodes = Resampler.spanning(shape, self._nodes.shape)
         stroked = scribbles.counts(shape)
-        tables = self._colour_costs(on_cells.nearest(coarse.labels), stroked, on_nodes)
-        inherited = constants.carry * np.minimum(coarse.margins, constants.cap)
-        costs = on_cells.linear(np.asarray(inherited, np.float32))
+        tables = self._colour_costs(on_cells.nearest(coarse.labels), stroked, on_nodes, weights)
+        costs = on_cells.linear(weights.scores * (-coarse.scores).clip(0, _SUREST))
         costs += on_nodes.look_up(tables, self._index)
-        weights = strength * constants.fine_smoothness * self._weights
-        return PreviewTerms(constrained(costs, stroked), weights, tables, stroked.max(axis=0) > 0)
+        is_stroked = stroked.max(axis=0) > 0
+        costs = constrained(costs, stroked)
+        return PreviewTerms(costs, smoothness * self._weights, smoothness, tables, is_stroked)
 
     def probabilities(self, terms: PreviewTerms, labels: Labels) -> Planes:
-        margin = margins(terms.costs, terms.weights, labels, self._constants.patch)
-        return softmin(margin / self._constants.temperature)
+        return softmin(margins(terms.costs, terms.weights, labels, _PATCH) / _TEMPERATURE)
 
     def at_full_size(
         self, terms: PreviewTerms, preview: Labels, scribbles: Scribbles, settings: SolverSettings
@@ -121,7 +126,7 @@ class PixelField:
                     terms.colour_costs[present], self._codebook.nearest(colours)
                 )
                 weights = self._edge_weights(colours, self.full)
-                weights *= settings.strength * self._constants.fine_smoothness
+                weights *= terms.smoothness
                 tile = potts_model(constrained(costs, counts[present]), weights)
                 found = settings.minimise(tile, (present.cumsum() - 1)[labels]).labels
                 labels = np.flatnonzero(present)[found]
@@ -130,12 +135,11 @@ class PixelField:
 
         return label_in_tiles(work, self.full, scribbles.classes, _TILE_SIDE, settings.reporter)
 
-    def _colour_costs(self, labels: Labels, stroked: Planes, on_nodes: Resampler) -> Planes:
+    def _colour_costs(
+        self, labels: Labels, stroked: Planes, on_nodes: Resampler, weights: PixelWeights
+    ) -> Planes:
         """(K, *nodes, M): the global and the local colour models, from a sample of the pixels."""
-        constants, per_sample = (
-            self._constants,
-            labels.size / _NODES / SAMPLES_PER_NODE**labels.ndim,
-        )
+        per_sample = labels.size / _NODES / SAMPLES_PER_NODE**labels.ndim
         sample = tuple(slice(None, None, n) for n in sides_for(per_sample, self.preview.spacing))
         local = local_class_shares(
             labels[sample],
@@ -148,12 +152,12 @@ class PixelField:
         )
         examples = normalised(stroked)
         examples[:, *sample] += normalised(one_hot(labels[sample], len(stroked)))
-        overall = self._codebook.costs(self._index, examples, constants.unseen)
+        overall = self._codebook.costs(self._index, examples)
         overall = overall.reshape(len(overall), *[1] * labels.ndim, -1)
-        return np.asarray(constants.fine_colour * overall - constants.fine_local * local)
+        return np.asarray(weights.colours * overall - weights.local_colours * local)
 
     def _edge_weights(self, colours: Planes, grid: Grid) -> Planes:
-        return potts_weights(colours, self._contrast, self._constants.fine_floor, grid.spacing)
+        return potts_weights(colours, self._contrast, _FLOOR, grid.spacing)
 
 
 def _favouring(probabilities: Planes, labels: Labels) -> Planes:

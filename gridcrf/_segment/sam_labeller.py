@@ -1,40 +1,42 @@
 """Coarse labels from Segment Anything: strokes become its prompts, and its masks the costs."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from gridcrf._checks import ArgumentError
-from gridcrf._image.planes import Mask, Planes
+from gridcrf._image.planes import Planes
 from gridcrf._image.resampling import Resampler
 from gridcrf._labels.potts import SolverSettings
-from gridcrf._labels.probabilities import one_hot
 from gridcrf._pretrained.sam import Prompt, Sam
-from gridcrf._segment.islands import joined_to
+from gridcrf._segment.coarse_labels import CoarseLabels, PixelWeights, against_rivals
 from gridcrf._segment.prompts import as_rgb, prompt_for
 from gridcrf._segment.scribbles import Scribbles
-from gridcrf._segment.stroke_labeller import CoarseLabels
 
 _SIDE = 256  # Of the network's masks.
 _MOST_CLASSES = 64  # Each is a run of the network's decoder.
 _USUAL_BACKGROUND = 2  # As with a box.
-_NUDGE = 7  # Far from a correction, an outline stays within a square of so many cells.
 _AREA_BONUS = 0.2  # Added to a mask's expected IoU, times the logarithm of its area.
 _ERROR_PENALTY = 1.0  # Taken from it, times the share of the points that it gets wrong.
 _KEPT = 0.5  # A correction that keeps less of an object is doubted.
 
 
 class SamLabeller:
-    """It has the methods of a `StrokeLabeller`, and takes its place."""
+    """A `Labeller` that knows the outline to within a pixel or two, so colours count for little."""
+
+    pixel_weights = PixelWeights(scores=1.0, colours=0.0, local_colours=1.0, smoothness=1.0)
+    least_island, nudge = 0.005, 3
 
     def __init__(self, name: str | os.PathLike[str], pixels: NDArray[Any]) -> None:
         self._sam = Sam(name, as_rgb(pixels))
         self._shape = tuple(min(length, _SIDE) for length in pixels.shape[:2])
 
-    def label(self, scribbles: Scribbles, settings: SolverSettings) -> CoarseLabels:
+    def label(
+        self, scribbles: Scribbles, earlier: CoarseLabels | None, settings: SolverSettings
+    ) -> CoarseLabels:
         """A mask for each class. What no object claims is the background."""
         if len(scribbles.classes) > _MOST_CLASSES:
             raise ArgumentError(
@@ -42,47 +44,43 @@ class SamLabeller:
                 f"may have up to {_MOST_CLASSES} classes with assist, got "
                 f"{len(scribbles.classes)}: leave assist out, or mark fewer",
             )
-        background = 1 if scribbles.box else 0 if scribbles.classes[0] == 0 else None
+        background = scribbles.background()
         logits = np.zeros((len(scribbles.classes), _SIDE, _SIDE), np.float32)
         for label in range(len(logits)):
             settings.reporter.pulse()
             if label != background:
-                logits[label] = self._mask(scribbles, label, None)
+                logits[label] = self._mask(scribbles, label, earlier)
         if background is None:
             # Of two classes, the usual one is the background unless the other plainly is.
             prior = (scribbles.classes == _USUAL_BACKGROUND) * (0.4 if len(logits) == 2 else 0.01)
             borders = np.array([_share_of_border(plane) for plane in logits]) + prior
             background = len(borders) - 1 - int(borders[::-1].argmax())
             logits[background] = 0
-        return _labelled(self._resized(logits), background, logits)
+        return self._labelled(logits, background)
 
-    def corrected(
+    def relabel(
         self,
-        earlier: CoarseLabels,
         scribbles: Scribbles,
-        added: Mask,
-        label: int,
+        earlier: CoarseLabels,
+        labels: Iterable[int],
         settings: SolverSettings,
     ) -> CoarseLabels:
-        """Ask again about the objects that the stroke is for or lies on, and keep what is near."""
         assert earlier.logits is not None
         logits = earlier.logits.copy()
-        for other in np.setdiff1d(np.append(earlier.labels[added], label), [earlier.background]):
-            logits[other] = self._mask(scribbles, other, earlier.logits[other])
-        found = _labelled(self._resized(logits), earlier.background, logits)
-        moved = joined_to((found.labels == label) & (earlier.labels != label) | added, added)
-        # Elsewhere the new masks may only nudge an outline.
-        is_near = ndimage.maximum_filter(one_hot(earlier.labels, len(logits)), _NUDGE, axes=(1, 2))
-        is_nudged = np.take_along_axis(is_near, found.labels[None], axis=0)[0] > 0
-        labels = np.where(moved, label, np.where(is_nudged, found.labels, earlier.labels))
-        margins = np.where(labels == found.labels, found.margins, earlier.margins)
-        return CoarseLabels(labels, margins, earlier.background, logits)
+        for label in set(labels) - {earlier.background}:
+            settings.reporter.pulse()
+            logits[label] = self._mask(scribbles, label, earlier)
+        return self._labelled(logits, earlier.background)
 
-    def _resized(self, logits: Planes) -> Planes:
-        return Resampler.spanning(self._shape, logits.shape[1:]).linear(logits)
+    def _labelled(self, logits: Planes, background: int) -> CoarseLabels:
+        scores = Resampler.spanning(self._shape, logits.shape[1:]).linear(logits)
+        return CoarseLabels(against_rivals(scores), background, logits)
 
-    def _mask(self, scribbles: Scribbles, label: int, earlier: Planes | None) -> Planes:
+    def _mask(self, scribbles: Scribbles, label: int, before: CoarseLabels | None) -> Planes:
         """The logits of the network's best mask, by its own estimate and by the strokes."""
+        earlier = None
+        if before and before.logits is not None and label != before.background:
+            earlier = before.logits[label]
         prompt = prompt_for(scribbles, label, self._shape)._replace(earlier=earlier)
         is_vague = earlier is None and prompt.corners is None and prompt.is_inside.sum() == 1
         masks, scores = self._sam.masks(prompt, is_vague)
@@ -100,10 +98,6 @@ def _best(masks: Planes, scores: Planes, prompt: Prompt) -> Planes:
     # The network rates a small part highly, but a click more often means the whole.
     scores = scores + _AREA_BONUS * np.log((masks > 0).mean(axis=(1, 2)) + 1e-4)
     return np.asarray(masks[scores.argmax()])
-
-
-def _labelled(scores: Planes, background: int, logits: Planes) -> CoarseLabels:
-    return CoarseLabels(scores.argmax(axis=0), scores.max(axis=0) - scores, background, logits)
 
 
 def _share_of_border(logits: Planes) -> float:

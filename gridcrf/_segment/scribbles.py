@@ -64,6 +64,14 @@ class Scribbles(NamedTuple):
         classes = _classes_of(drawn.values, self.box)
         return drawn._replace(classes=classes, labels=classes.searchsorted(drawn.values))
 
+    def newest(self) -> "Scribbles":
+        """The last stroke alone."""
+        return self.only(self.order == self.order.max(initial=0))._replace(box=None)
+
+    def background(self) -> int | None:
+        """Its label, where a box or a single class says which it is."""
+        return 1 if self.box else 0 if self.classes[0] == 0 else None
+
     def with_rest(self) -> "Scribbles":
         """If only one class is marked, class 0 comes before it and stands for the rest."""
         if len(self.classes) > 1:
