@@ -171,7 +171,7 @@ def test_more_strength_gives_shorter_outlines():
     noisy = PHOTO + np.random.default_rng(1).normal(0, 150, PHOTO.shape)
     found = [gridcrf.segment(noisy, strokes(), strength=s).labels for s in (0, 1)]
     rough, smooth = (np.count_nonzero(np.diff(labels)) for labels in found)
-    assert smooth < rough / 1.5
+    assert smooth < min(rough / 1.1, 1.1 * np.count_nonzero(np.diff(DISC)))
 
 
 @pytest.mark.parametrize("preview_pixels", [310_000, 40])

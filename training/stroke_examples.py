@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from scipy import ndimage
+from skimage.morphology import remove_small_holes
 
 import sam_objects
 import volume_cases
@@ -69,6 +70,8 @@ class Pictures:
 
     def _from_sam(self, rng: Generator) -> Example:
         image, logits = _any(self._by_sam, rng, self._prominence)
+        inside = remove_small_holes(logits > 0, max_size=int(0.03 * np.sum(logits > 0)))
+        logits = np.where(inside, np.abs(logits), logits)  # A reflection is part of the object.
         return Example(image, _truth(cv2.resize(logits, image.shape[1::-1]) > 0))
 
     def _from_scene(self, rng: Generator) -> Example:

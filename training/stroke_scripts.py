@@ -28,6 +28,9 @@ def session(
     nothing, spacing = np.zeros(truth.shape, np.float32), grid.spacing
     start = rng.choice(list(STARTS), p=list(STARTS.values())) if truth.ndim == 2 else "slices"
     own, rivals, box = _first_strokes(start, inside, outside, grid, rng)
+    if box.any():
+        inside, outside = inside & ~rivals, outside | rivals
+        own = _dot(inside, 0.3, rng) if rng.random() < 0.1 and inside.any() else own
     previous = yield Prompt(own, rivals, nothing, nothing, box), start != "backdrop"
     for _ in range(0 if start == "backdrop" else rng.choice([1, 1, 2])):
         previous = yield Prompt(own, rivals, previous, nothing, box), True
@@ -74,6 +77,11 @@ def _first_strokes(
     else:
         held, margins = np.argwhere(inside), rng.uniform(0, rng.choice([3, 6, 14]), (2, 2))
         corners = np.array([held.min(axis=0) - margins[0], held.max(axis=0) + 1 + margins[1]])
+        if rng.random() < 0.15:  # It cuts the object short.
+            side, axis = rng.integers(2, size=2)
+            corners[side, axis] += (
+                rng.uniform(0.1, 0.55) * (corners[1 - side] - corners[side])[axis]
+            )
         box[*map(slice, *corners.round().clip(0).astype(int))] = 1
         rivals = box == 0
     return own, rivals, box

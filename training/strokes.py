@@ -29,7 +29,7 @@ from stroke_examples import Example, Pictures, Volumes
 from stroke_network import TorchLayers, initial_parameters, log_odds
 from stroke_scripts import session
 
-STEPS = {2: 26_000, 3: 1_000}  # By the number of axes
+STEPS = {2: 27_000, 3: 1_000}  # By the number of axes
 RATES = {2: 1.5e-3, 3: 8e-4}
 SHAPES = [(104, 140), (88, 116), (116, 88), (88, 116), (72, 96), (96, 72), (40, 56)]  # In cells
 BATCH = 4
@@ -80,7 +80,8 @@ class Session:
     def target(self) -> np.ndarray:
         """The parts of the object that have a stroke or lie in the box."""
         marked = self.prompt.own | (self.prompt.box > 0)
-        return self.truth * joined_to(~(self.truth < 0.02), marked) if marked.any() else self.truth
+        truth = np.where(self.prompt.rivals, np.float32(0), self.truth)
+        return truth * joined_to(~(truth < 0.02), marked) if marked.any() else truth
 
     def answer(self, odds: np.ndarray) -> None:
         try:

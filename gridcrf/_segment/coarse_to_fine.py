@@ -116,8 +116,7 @@ class CoarseToFine:
         if earlier and np.array_equal(earlier.classes, scribbles.classes):
             start = self._corrected(earlier, scribbles, settings)
         else:
-            coarse = self.labeller.label(scribbles, _rest_named(earlier, scribbles), settings)
-            start = _State(scribbles.classes, coarse, self._enlarged(coarse.labels), None)
+            start = self._with_new_class(earlier, scribbles, settings)
         settings.reporter.pulse()
         terms = self._terms(start, scribbles, settings)
         began = time.perf_counter()
@@ -130,6 +129,16 @@ class CoarseToFine:
     def _terms(self, state: _State, scribbles: Scribbles, settings: SolverSettings) -> PreviewTerms:
         weights = self.labeller.pixel_weights
         return self._field.terms(state.coarse, scribbles, weights, settings.strength)
+
+    def _with_new_class(
+        self, earlier: _State | None, scribbles: Scribbles, settings: SolverSettings
+    ) -> _State:
+        """New coarse labels. But a background that follows an object only corrects that object."""
+        named = _rest_named(earlier, scribbles)
+        coarse = self.labeller.label(scribbles, named and named.coarse, settings)
+        if named and coarse.background == named.coarse.background:
+            return self._corrected(named, scribbles, settings)
+        return _State(scribbles.classes, coarse, self._enlarged(coarse.labels), None)
 
     def _corrected(self, earlier: _State, scribbles: Scribbles, settings: SolverSettings) -> _State:
         """Correct the coarse labels, and allow the pixels to change only where those did."""
@@ -152,15 +161,15 @@ class CoarseToFine:
         return Resampler.spanning(self.preview_shape, cells.shape).nearest(cells)
 
 
-def _rest_named(earlier: _State | None, scribbles: Scribbles) -> CoarseLabels | None:
+def _rest_named(earlier: _State | None, scribbles: Scribbles) -> _State | None:
     """If the last stroke brought a second class: the earlier answer, with the rest as that one."""
     if earlier is None or earlier.classes[0] != 0 or len(scribbles.classes) != 2:
         return None
     if earlier.classes[1] not in scribbles.classes:
         return None
-    return (
-        earlier.coarse.swapped() if earlier.classes[1] == scribbles.classes[0] else earlier.coarse
-    )
+    if earlier.classes[1] == scribbles.classes[0]:
+        earlier = earlier._replace(coarse=earlier.coarse.swapped(), labels=1 - earlier.labels)
+    return earlier._replace(classes=scribbles.classes)
 
 
 def _last_fresh_start(scribbles: Scribbles) -> int:
