@@ -8,7 +8,7 @@ from skimage.io import imread
 
 import gridcrf
 from gridcrf._segment import pixel_field, sam_labeller
-from gridcrf._segment.prompts import as_rgb, prompt_points
+from gridcrf._segment.sam_prompts import as_rgb, prompt_points
 from gridcrf_apps import sample_path
 from pictures import DISC, PHOTO, assert_consistent, awkward_images, overlap
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import gridcrf
 from gridcrf._segment import stroke_field, unet
-from gridcrf._segment.features import Features, Prompt
+from gridcrf._segment.features import ClassPrompt, Features
 from manual import ROOT
 from pictures import DISC, PHOTO
 
@@ -22,7 +22,7 @@ def prompted(shape):
     own.flat[own.size // 2], rivals.flat[0] = True, rivals.size > 1
     previous, nothing = rng.uniform(-1, 1, shape).astype("f4"), np.zeros(shape, "f4")
     spacing = (2.0, 1.0, 1.0)[-len(shape) :]
-    return Features(colours, shape, spacing), Prompt(own, rivals, previous, nothing, nothing)
+    return Features(colours, shape, spacing), ClassPrompt(own, rivals, previous, nothing, nothing)
 
 
 @pytest.mark.parametrize("shape", SHAPES)

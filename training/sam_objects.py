@@ -11,6 +11,8 @@ import cv2
 import numpy as np
 import torch
 
+from gridcrf._atomic import atomic_write
+
 KEPT_IN = Path(tempfile.gettempdir()) / "gridcrf-sam-objects"
 MODEL = "facebook/sam2.1-hiera-tiny"
 SIDE = 512  # Half of SAM's own, which takes a quarter of the time.
@@ -53,7 +55,8 @@ def proposals(path: Path) -> tuple[np.ndarray, np.ndarray]:
             input_labels=torch.ones(points.shape[:-1], dtype=torch.long),
         )
         KEPT_IN.mkdir(exist_ok=True)
-        np.savez(kept, found.pred_masks.flatten(0, 2).half(), found.iou_scores.flatten())
+        with atomic_write(kept) as stream:
+            np.savez(stream, found.pred_masks.flatten(0, 2).half(), found.iou_scores.flatten())
     with np.load(kept) as stored:
         return stored["arr_0"].astype(np.float32), stored["arr_1"]
 

@@ -1,4 +1,4 @@
-"""Fit the four weights of `segment`'s field on the pixels to the training data, and print them.
+"""Fit the weights of `segment`'s field on the pixels to the training data, and print them.
 
     PYTHONPATH=benchmarks python training/segmentation.py DATA {2,3}
 
@@ -18,6 +18,7 @@ from gridcrf._image.colour import checked_pixels
 from gridcrf._image.resampling import Resampler
 from gridcrf._labels.potts import SolverSettings
 from gridcrf._segment.coarse_labels import PixelWeights
+from gridcrf._segment.islands import without_islands
 from gridcrf._segment.pixel_field import PixelField
 from gridcrf._segment.scribbles import checked_scribbles
 from gridcrf._segment.stroke_labeller import PIXEL_WEIGHTS, StrokeLabeller
@@ -36,7 +37,9 @@ def scorer(case: Case, spacing: tuple[float, ...] | None = None) -> Scorer:
     start = Resampler.spanning(field.preview.shape, coarse.labels.shape).nearest(coarse.labels)
 
     def score(weights: PixelWeights) -> float:
-        labels = field.terms(coarse, scribbles, weights, 1).minimise(None, start, settings)
+        terms = field.terms(coarse, scribbles, weights, 1)
+        labels = terms.minimise(None, start, settings)
+        labels = without_islands(labels, terms.is_stroked, coarse.background, 1)
         full = Resampler.spanning(case.truth.shape, labels.shape).nearest(labels)
         return iou(scribbles.classes[full], case)
 
@@ -67,7 +70,7 @@ def fitted(weights: PixelWeights, scorers: list[Scorer]) -> PixelWeights:
         for name in PixelWeights._fields[1:]:  # Only their ratios to the first change the labels.
             value = getattr(best[1], name)
             trials = (best[1]._replace(**{name: round(value * f, 2)}) for f in (factor, 1 / factor))
-            best = max(best, *map(mean, trials))
+            best = max(best, *map(mean, trials), key=lambda each: each[0])
             print(f"IoU {best[0]:.4f}: {best[1]}", flush=True)
     return best[1]
 

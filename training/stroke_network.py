@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from gridcrf._engine.stencil import NEIGHBOURHOODS
-from gridcrf._segment.features import Features, Prompt
+from gridcrf._segment.features import ClassPrompt, Features
 from gridcrf._segment.stroke_field import GAIN, face_lengths, potentials
 from gridcrf._segment.unet import in_three_planes, layer_sizes, run_unet
 from gridcrf.torch import gaussian_mean
@@ -58,20 +58,20 @@ class TorchLayers:
 
 
 def log_odds(
-    network: TorchLayers, grids: list[Features], prompts: list[Prompt], tol: float
+    network: TorchLayers, pictures: list[Features], prompts: list[ClassPrompt], tol: float
 ) -> Tensor:
     """`gridcrf._segment.stroke_field.log_odds` for a batch, with gradients."""
-    are_swapped = list(map(Features.is_background, grids, prompts))
+    are_swapped = list(map(Features.is_background, pictures, prompts))
     prompts = [
         each.swapped() if swap else each for each, swap in zip(prompts, are_swapped, strict=True)
     ]
-    signs = 1 - 2 * torch.tensor(are_swapped).view(-1, *[1] * len(grids[0].shape))
-    features = np.stack(
-        [np.moveaxis(g.of_class(p), 0, -1) for g, p in zip(grids, prompts, strict=True)]
+    signs = 1 - 2 * torch.tensor(are_swapped).view(-1, *[1] * len(pictures[0].shape))
+    inputs = np.stack(
+        [np.moveaxis(g.of_class(p), 0, -1) for g, p in zip(pictures, prompts, strict=True)]
     )
-    outputs = run_unet(network, torch.from_numpy(features).movedim(-1, 1))
-    contrast = torch.from_numpy(np.stack([grid.contrast for grid in grids], axis=1))
-    lengths = torch.from_numpy(face_lengths(grids[0]))
+    outputs = run_unet(network, torch.from_numpy(inputs).movedim(-1, 1))
+    contrast = torch.from_numpy(np.stack([features.contrast for features in pictures], axis=1))
+    lengths = torch.from_numpy(face_lengths(pictures[0]))
     by_channel = outputs[:, :8].transpose(0, 1).contiguous()
     mean, precision, weights = potentials(torch, by_channel, contrast, lengths)
     own, rivals = torch.from_numpy(np.stack([prompt[:2] for prompt in prompts], axis=1))

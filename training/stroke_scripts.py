@@ -11,29 +11,29 @@ from skimage.morphology import skeletonize
 import volume_cases
 from gridcrf._image.blur import smoothed
 from gridcrf._image.planes import border_of
-from gridcrf._segment.features import Features, Prompt
+from gridcrf._segment.features import ClassPrompt, Features
 
 Generator = np.random.Generator
 STARTS = {"click": 0.2, "dots": 0.08, "sparse": 0.38, "dense": 0.1, "box": 0.2, "backdrop": 0.04}
 
 
 def session(
-    truth: np.ndarray, grid: Features, rng: Generator
-) -> Dialogue[tuple[Prompt, bool], np.ndarray, None]:
+    truth: np.ndarray, features: Features, rng: Generator
+) -> Dialogue[tuple[ClassPrompt, bool], np.ndarray, None]:
     """Yields prompts for the object, each with whether it tells enough to be scored.
 
     It is sent each answer, from -1 to 1, and corrects that. The rounds are those of `segment`.
     """
     inside, outside = truth > 0.5, truth < 0.5
-    nothing, spacing = np.zeros(truth.shape, np.float32), grid.spacing
+    nothing, spacing = np.zeros(truth.shape, np.float32), features.spacing
     start = rng.choice(list(STARTS), p=list(STARTS.values())) if truth.ndim == 2 else "slices"
-    own, rivals, box = _first_strokes(start, inside, outside, grid, rng)
+    own, rivals, box = _first_strokes(start, inside, outside, features, rng)
     if box.any():
         inside, outside = inside & ~rivals, outside | rivals
         own = _dot(inside, 0.3, rng) if rng.random() < 0.1 and inside.any() else own
-    previous = yield Prompt(own, rivals, nothing, nothing, box), start != "backdrop"
+    previous = yield ClassPrompt(own, rivals, nothing, nothing, box), start != "backdrop"
     for _ in range(0 if start == "backdrop" else rng.choice([1, 1, 2])):
-        previous = yield Prompt(own, rivals, previous, nothing, box), True
+        previous = yield ClassPrompt(own, rivals, previous, nothing, box), True
     for _ in range(rng.integers(1, 6) if start in ("click", "backdrop") else rng.poisson(0.6)):
         if (rivals.any() and (own.any() or box.any())) or (rng.random() < 0.3 and own.any()):
             stroke, is_own = _correction(previous > 0, inside, outside, spacing, rng)
@@ -43,22 +43,24 @@ def session(
         own, rivals = own & ~stroke | stroke & is_own, rivals & ~stroke | stroke & (not is_own)
         if rng.random() < 0.6:
             newest = np.float32(stroke) * (1 if is_own else -1)
-            previous = yield Prompt(own, rivals, previous, newest, box), True
+            previous = yield ClassPrompt(own, rivals, previous, newest, box), True
         else:  # All the strokes at once.
-            previous = yield Prompt(own, rivals, nothing, nothing, box), True
-            previous = yield Prompt(own, rivals, previous, nothing, box), True
+            previous = yield ClassPrompt(own, rivals, nothing, nothing, box), True
+            previous = yield ClassPrompt(own, rivals, previous, nothing, box), True
 
 
 def _first_strokes(
-    start: str, inside: np.ndarray, outside: np.ndarray, grid: Features, rng: Generator
+    start: str, inside: np.ndarray, outside: np.ndarray, features: Features, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     own, rivals, box = (np.zeros(inside.shape, dtype) for dtype in (bool, bool, np.float32))
     size = np.sqrt(inside.sum())
     # People mark the background where it could be taken for the object.
-    doubt = grid.likeness(inside) - grid.likeness(border_of(inside.shape))
-    around = partial(_around, inside, outside, np.exp(smoothed(doubt, grid.spacing).clip(-1, 1)))
+    doubt = features.likeness(inside) - features.likeness(border_of(inside.shape))
+    around = partial(
+        _around, inside, outside, np.exp(smoothed(doubt, features.spacing).clip(-1, 1))
+    )
     if start == "slices":
-        own, rivals = _on_slices(inside, grid.spacing, rng)
+        own, rivals = _on_slices(inside, features.spacing, rng)
     elif start == "click":
         own = _dot(inside, 1, rng) if rng.random() < 0.7 else _along(inside, size, rng)
     elif start == "backdrop":

@@ -58,7 +58,7 @@ def losses(odds: Tensor, truth: Tensor) -> Tensor:
 class Prepared(NamedTuple):
     """An example on the coarse grid."""
 
-    grid: Features
+    features: Features
     truth: np.ndarray
 
     @classmethod
@@ -71,10 +71,10 @@ class Session:
     """One example, and the script that draws on it."""
 
     def __init__(self, example: Prepared, rng: Generator) -> None:
-        self.grid, self.truth = example
+        self.features, self.truth = example
         self.is_over = not ((self.truth > 0.5).sum() > 3 and (self.truth < 0.5).sum() > 30)
         if not self.is_over:
-            self._script = session(self.truth, self.grid, rng)
+            self._script = session(self.truth, self.features, rng)
             self.prompt, self.is_scored = next(self._script)
 
     def target(self) -> np.ndarray:
@@ -92,8 +92,8 @@ class Session:
 
 def loss_of(network: TorchLayers, batch: list[Session]) -> Tensor:
     """One round of each session."""
-    grids, prompts = [each.grid for each in batch], [each.prompt for each in batch]
-    odds = log_odds(network, grids, prompts, tol=0.01)
+    pictures, prompts = [each.features for each in batch], [each.prompt for each in batch]
+    odds = log_odds(network, pictures, prompts, tol=0.01)
     loss = losses(odds, torch.from_numpy(np.stack([each.target() for each in batch])))
     is_scored = torch.tensor([each.is_scored for each in batch])
     for each, answer in zip(batch, odds.detach().numpy(), strict=True):

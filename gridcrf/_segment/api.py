@@ -4,12 +4,11 @@
          + sum over edges ij of  strength * contrast_ij * [x_i != x_j]
 
 contrast_ij is small across the image's edges, and a stroked pixel has an infinite cost for all
-other classes. `coarse_to_fine.py` solves this energy on up to three grids:
+other classes. `coarse_to_fine.py` works on up to three grids:
 
-1. On 15,000 cells, the costs come from a small perceptron (`unary_network.py`) that reads colours
-   and distances from the strokes (`features.py`). With a box they come from `box.py`, and with
-   Segment Anything from `sam_labeller.py`.
-2. On up to 310,000 pixels, they are the cells' margins plus global and local colour models.
+1. On 15,000 cells, each class is scored by the Gaussian field of `stroke_field.py`, whose terms a
+   U-Net gives, or by Segment Anything in `sam_labeller.py`.
+2. On up to 310,000 pixels, the costs are those scores plus global and local colour models.
 3. A larger image is solved once more at full size, in tiles along the outlines.
 
 `everywhere.py` solves the same energy, with costs from a pixel classifier fitted to the strokes.
@@ -40,12 +39,11 @@ def segment(
 ) -> Segmentation:
     """Give every pixel a class, from a few strokes or from a box around one object.
 
-    A small trained perceptron does most of the work. On a coarse grid, it scores each class from
-    colour and texture, from straight and geodesic distances to the strokes, and from a random
-    walker (Grady 2006). A box has no perceptron: its colour models are refitted as in GrabCut
-    (Rother, Kolmogorov and Blake 2004). The labels then minimise a Potts model whose edges are
-    cheap to cut where the image has contrast (Boykov and Jolly 2001), first on the coarse grid and
-    then on the pixels, where local colour models place the outlines.
+    A small trained U-Net reads the strokes, with colour models and distances from them. On a coarse
+    grid it gives the unary terms and the edge weights of a Gaussian field that is fixed at the
+    strokes, as in the random walker (Grady 2006). That field's mean scores each class. The labels
+    then minimise a Potts model on the pixels, whose edges are cheap to cut where the image has
+    contrast (Boykov and Jolly 2001), and in which local colour models place the outlines.
 
     Parameters
     ----------

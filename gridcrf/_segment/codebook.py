@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gridcrf._engine.jit import kernel
+from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.simd import LANES, full_like, load, minimum, store, where
 from gridcrf._engine.threads import parallel_map
 from gridcrf._image.planes import Planes
@@ -84,7 +84,7 @@ def _nearest_entries(colours: Planes, entries: Planes) -> NDArray[np.uint8]:
     return nearest[:count].astype(np.uint8)
 
 
-@kernel
+@lean_kernel
 def _search(colours: Planes, entries: Planes, nearest: Planes) -> None:
     for start in range(0, len(nearest), LANES):
         zero = full_like(load(colours, (0, start)), 0)

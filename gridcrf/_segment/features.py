@@ -28,7 +28,7 @@ _FLAT_STEP = 0.1  # What a path pays for a cell where it crosses no edge.
 _FARTHEST = 200  # In cells.
 
 
-class Prompt(NamedTuple):
+class ClassPrompt(NamedTuple):
     """What the user has said about one class. Its rivals are all the other classes."""
 
     own: Mask  # The strokes so far.
@@ -37,9 +37,9 @@ class Prompt(NamedTuple):
     newest: Planes  # 1 on a stroke of the class that came after that answer, and -1 on a rival's.
     box: Planes  # Inside a box, 1 if it is around the class and -1 if around a rival. Elsewhere 0.
 
-    def swapped(self) -> "Prompt":
+    def swapped(self) -> "ClassPrompt":
         """The same, as the rivals see it."""
-        return Prompt(self.rivals, self.own, -self.previous, -self.newest, -self.box)
+        return ClassPrompt(self.rivals, self.own, -self.previous, -self.newest, -self.box)
 
 
 def colour_transform(pixels: NDArray[Any]) -> ColourTransform:
@@ -87,19 +87,19 @@ class Features:
             self._texture_gradient(),
         ]
 
-    def is_background(self, prompt: Prompt) -> bool:
+    def is_background(self, prompt: ClassPrompt) -> bool:
         """Whether the class seems to hold more of the image's border than its rivals do."""
         if prompt.box.any():
             return bool(prompt.box.min() < 0)
         if not (prompt.own.any() and prompt.rivals.any()):
             return bool(prompt.rivals.any())
-        votes = prompt.previous
-        if not votes.any():
+        side = prompt.previous
+        if not side.any():
             own, rivals = (_closeness(each, self._edge_steps) for each in prompt[:2])
-            votes = own - rivals
-        return bool(votes[self._border].mean() > 0)
+            side = own - rivals
+        return bool(side[self._border].mean() > 0)
 
-    def of_class(self, prompt: Prompt) -> Planes:
+    def of_class(self, prompt: ClassPrompt) -> Planes:
         """(N_FEATURES, *shape), each from about -1 to 1."""
         planes = [*self._of_image, prompt.previous, prompt.box, *self._of_correction(prompt)]
 
@@ -118,7 +118,7 @@ class Features:
             planes += [_closeness(strokes, self._edge_steps), _closeness(strokes, steps)]
         return np.array([*planes, *by_strokes, *by_region], np.float32)
 
-    def _of_correction(self, prompt: Prompt) -> list[Planes]:
+    def _of_correction(self, prompt: ClassPrompt) -> list[Planes]:
         """Where the last answer's outline is, and what the newest stroke says against it."""
         is_new, sign = prompt.newest != 0, np.sign(prompt.newest.sum())
         side = np.sign(prompt.previous)

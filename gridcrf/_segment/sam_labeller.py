@@ -13,7 +13,7 @@ from gridcrf._image.resampling import Resampler
 from gridcrf._labels.potts import SolverSettings
 from gridcrf._pretrained.sam import Prompt, Sam
 from gridcrf._segment.coarse_labels import CoarseLabels, PixelWeights, against_rivals
-from gridcrf._segment.prompts import as_rgb, prompt_for
+from gridcrf._segment.sam_prompts import as_rgb, prompt_for
 from gridcrf._segment.scribbles import Scribbles
 
 _SIDE = 256  # Of the network's masks.

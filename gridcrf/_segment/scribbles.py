@@ -25,12 +25,6 @@ class Box(NamedTuple):
     def inside(self) -> tuple[slice, slice]:
         return slice(self.top, self.bottom), slice(self.left, self.right)
 
-    def distance(self, shape: Shape) -> Planes:
-        """How far each pixel of a grid is from the box."""
-        y, x = np.ogrid[: shape[0], : shape[1]]
-        nearest = np.clip(y, self.top, self.bottom - 1), np.clip(x, self.left, self.right - 1)
-        return np.asarray(np.hypot(y - nearest[0], x - nearest[1]), np.float32)
-
 
 class Scribbles(NamedTuple):
     """Stroked pixels, listed in reading order, and perhaps a box. Label k stands for `classes[k]`.

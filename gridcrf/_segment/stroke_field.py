@@ -15,7 +15,7 @@ import numpy as np
 
 from gridcrf._image.planes import Planes
 from gridcrf._models.gaussian import GaussianCRF
-from gridcrf._segment.features import Features, Prompt
+from gridcrf._segment.features import ClassPrompt, Features
 from gridcrf._segment.unet import outputs_of
 from gridcrf.solvers import ConjugateGradients
 from gridcrf.solvers._solve import solve
@@ -26,7 +26,7 @@ _LEAST_PRECISION, _MOST_PRECISION = 0.01, 0.3
 _TOLERANCE = 1e-3
 
 
-def log_odds(features: Features, prompt: Prompt, strength: float) -> Planes:
+def log_odds(features: Features, prompt: ClassPrompt, strength: float) -> Planes:
     """Of the class against its rivals, at each cell.
 
     The network is always asked about the side that is less like a background, which halves what it
@@ -42,7 +42,8 @@ def log_odds(features: Features, prompt: Prompt, strength: float) -> Planes:
         strength * weights,
         assume_definite=True,
     )
-    return sign * GAIN * solve(crf, ConjugateGradients(), tol=_TOLERANCE).labels
+    # On so few cells, building a multigrid hierarchy takes longer than it saves.
+    return sign * GAIN * solve(crf, ConjugateGradients(multigrid=False), tol=_TOLERANCE).labels
 
 
 def face_lengths(features: Features) -> Planes:
@@ -53,7 +54,7 @@ def face_lengths(features: Features) -> Planes:
 def potentials(xp: ModuleType, outputs: Any, contrast: Any, lengths: Any) -> tuple[Any, Any, Any]:
     """The field's terms from the network's (16, ...) outputs. `xp` is NumPy, or PyTorch to train.
 
-    An edge is weak where the picture has contrast, as far as its two cells heed that, and where the
+    An edge is weak where the picture has contrast, by a gain that its two cells set, and where the
     network gives those cells different embeddings.
     """
 
@@ -63,8 +64,8 @@ def potentials(xp: ModuleType, outputs: Any, contrast: Any, lengths: Any) -> tup
     weights, of_edges = [], outputs[2:8]
     for d in range(len(contrast)):
         beyond = xp.roll(of_edges, -1, -1 - d)
-        bond, heed = of_edges[:2] + beyond[:2]
+        bias, gain = of_edges[:2] + beyond[:2]
         apart = ((of_edges[2:] - beyond[2:]) ** 2).sum(0)
-        weights.append(sigmoid(1 + bond - (2 + heed) * contrast[d] - apart) / lengths[d] ** 2)
+        weights.append(sigmoid(1 + bias - (2 + gain) * contrast[d] - apart) / lengths[d] ** 2)
     precision = _LEAST_PRECISION + _MOST_PRECISION * sigmoid(outputs[1] - 2)
     return xp.tanh(outputs[0]), precision, xp.stack(weights)

@@ -9,7 +9,7 @@ from gridcrf._image.planes import Planes, border_of
 from gridcrf._image.resampling import Grid
 from gridcrf._labels.potts import SolverSettings
 from gridcrf._segment.coarse_labels import CoarseLabels, PixelWeights, against_rivals
-from gridcrf._segment.features import Features, Prompt
+from gridcrf._segment.features import ClassPrompt, Features
 from gridcrf._segment.scribbles import Scribbles
 from gridcrf._segment.stroke_field import CELLS, log_odds
 
@@ -62,7 +62,8 @@ class StrokeLabeller:
         settings: SolverSettings,
     ) -> Planes:
         """`earlier`'s scores, with those of `labels` found anew."""
-        shape, scores = self._features.shape, earlier.copy()
+        # The log odds that `earlier`'s margins stand for, so that the other classes keep theirs.
+        shape, scores = self._features.shape, np.minimum(earlier, 2 * earlier + earlier.max(axis=0))
         stroked = scribbles.counts(shape) > 0
         added = np.zeros_like(stroked) if newest is None else newest.counts(shape) > 0
         n_stroked, n_added, box = (
@@ -75,12 +76,13 @@ class StrokeLabeller:
 
         def ask(k: int) -> None:
             settings.reporter.pulse()
-            prompt = Prompt(
+            prompt = ClassPrompt(
                 own=stroked[k],
                 rivals=n_stroked > stroked[k],
                 previous=np.tanh(earlier[k] / 2),
                 newest=np.subtract(added[k], n_added > added[k], dtype=np.float32),
-                box=box if k == 0 else -box,
+                box=box
+                * {0: 1, 1: -1}.get(k, 0),  # It is around the first, and the second is outside.
             )
             scores[k] = log_odds(self._features, prompt, settings.strength)
 
