@@ -53,7 +53,9 @@ def test_training_runs_the_same_model_that_is_shipped(shape, monkeypatch):
         parameters = {name: torch.from_numpy(stored[name]).float() for name in stored}
     network, (features, prompt) = stroke_network.TorchLayers(parameters), prompted(shape)
     with torch.no_grad():
-        [expected] = stroke_network.log_odds(network, [features], [prompt], tol=1e-5)
+        [expected] = stroke_network.log_odds(
+            network, [features], [prompt], [features.is_background(prompt)], tol=1e-5
+        )
     np.testing.assert_allclose(stroke_field.log_odds(features, prompt, 1), expected, atol=0.05)
 
 

@@ -33,7 +33,7 @@ def scorer(case: Case, spacing: tuple[float, ...] | None = None) -> Scorer:
     lengths, settings = checked_spacing(spacing), SolverSettings()
     field = PixelField(checked_pixels(case.image, len(lengths)), lengths)
     scribbles = checked_scribbles(case.given, None, None, case.truth.shape)
-    coarse = StrokeLabeller(field.colours, field.preview).label(scribbles, None, settings)
+    coarse = StrokeLabeller(field.colours, field.preview).label(scribbles, settings)
     start = Resampler.spanning(field.preview.shape, coarse.labels.shape).nearest(coarse.labels)
 
     def score(weights: PixelWeights) -> float:

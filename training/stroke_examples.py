@@ -106,7 +106,7 @@ class Pictures:
 def _prominence(inside: np.ndarray) -> float:
     """People cut out what is large and near the middle."""
     off_centre = np.argwhere(inside).mean(axis=0) / inside.shape - 0.5
-    return min(inside.mean(), 0.1) * np.exp(-20 * (off_centre**2).sum())
+    return min(inside.mean(), 0.1) ** 0.7 * np.exp(-20 * (off_centre**2).sum())
 
 
 def _any(items: list, rng: Generator, weights: list | None = None):

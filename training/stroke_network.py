@@ -58,10 +58,13 @@ class TorchLayers:
 
 
 def log_odds(
-    network: TorchLayers, pictures: list[Features], prompts: list[ClassPrompt], tol: float
+    network: TorchLayers,
+    pictures: list[Features],
+    prompts: list[ClassPrompt],
+    are_swapped: list[bool],
+    tol: float,
 ) -> Tensor:
     """`gridcrf._segment.stroke_field.log_odds` for a batch, with gradients."""
-    are_swapped = list(map(Features.is_background, pictures, prompts))
     prompts = [
         each.swapped() if swap else each for each, swap in zip(prompts, are_swapped, strict=True)
     ]

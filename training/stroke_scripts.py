@@ -14,13 +14,13 @@ from gridcrf._image.planes import border_of
 from gridcrf._segment.features import ClassPrompt, Features
 
 Generator = np.random.Generator
-STARTS = {"click": 0.2, "dots": 0.08, "sparse": 0.38, "dense": 0.1, "box": 0.2, "backdrop": 0.04}
+STARTS = {"click": 0.3, "dots": 0.06, "sparse": 0.3, "dense": 0.16, "box": 0.18}
 
 
 def session(
     truth: np.ndarray, features: Features, rng: Generator
-) -> Dialogue[tuple[ClassPrompt, bool], np.ndarray, None]:
-    """Yields prompts for the object, each with whether it tells enough to be scored.
+) -> Dialogue[ClassPrompt, np.ndarray, None]:
+    """Yields prompts for the object.
 
     It is sent each answer, from -1 to 1, and corrects that. The rounds are those of `segment`.
     """
@@ -31,22 +31,21 @@ def session(
     if box.any():
         inside, outside = inside & ~rivals, outside | rivals
         own = _dot(inside, 0.3, rng) if rng.random() < 0.1 and inside.any() else own
-    previous = yield ClassPrompt(own, rivals, nothing, nothing, box), start != "backdrop"
-    for _ in range(0 if start == "backdrop" else rng.choice([1, 1, 2])):
-        previous = yield ClassPrompt(own, rivals, previous, nothing, box), True
-    for _ in range(rng.integers(1, 6) if start in ("click", "backdrop") else rng.poisson(0.6)):
-        if (rivals.any() and (own.any() or box.any())) or (rng.random() < 0.3 and own.any()):
+    previous = nothing
+    for _ in range(rng.choice([2, 2, 3])):
+        previous = yield ClassPrompt(own, rivals, previous, nothing, box)
+    for _ in range(rng.integers(2, 7) if start == "click" else rng.poisson(0.6)):
+        if rivals.any() or rng.random() < 0.3:
             stroke, is_own = _correction(previous > 0, inside, outside, spacing, rng)
-        else:  # The first stroke of a second class.
-            is_own = not own.any()
-            stroke = _dot(inside if is_own else outside, rng.choice([0.1, 1]), rng, spacing)
+        else:  # The first stroke on the background.
+            stroke, is_own = _dot(outside, rng.choice([0.1, 1]), rng, spacing), False
         own, rivals = own & ~stroke | stroke & is_own, rivals & ~stroke | stroke & (not is_own)
-        if rng.random() < 0.6:
+        if rng.random() < 0.3:  # All the strokes at once.
+            previous = yield ClassPrompt(own, rivals, nothing, nothing, box)
+            previous = yield ClassPrompt(own, rivals, previous, nothing, box)
+        elif np.any((previous[stroke] > 0) != is_own):
             newest = np.float32(stroke) * (1 if is_own else -1)
-            previous = yield ClassPrompt(own, rivals, previous, newest, box), True
-        else:  # All the strokes at once.
-            previous = yield ClassPrompt(own, rivals, nothing, nothing, box), True
-            previous = yield ClassPrompt(own, rivals, previous, nothing, box), True
+            previous = yield ClassPrompt(own, rivals, previous, newest, box)
 
 
 def _first_strokes(
@@ -63,8 +62,6 @@ def _first_strokes(
         own, rivals = _on_slices(inside, features.spacing, rng)
     elif start == "click":
         own = _dot(inside, 1, rng) if rng.random() < 0.7 else _along(inside, size, rng)
-    elif start == "backdrop":
-        rivals = around(1, size, size, rng)
     elif start == "dots":
         own = np.any([_dot(inside, 0.4, rng) for _ in range(rng.integers(1, 5))], axis=0)
         rivals = np.any(

@@ -2,9 +2,9 @@
 
     PYTHONPATH=benchmarks python training/strokes.py DATA WORK
 
-Pictures come first, and volumes go on from their weights. WORK is a folder for the checkpoints, from
-which a run that was stopped goes on. It needs the `pretrained` extra, for the objects that SAM
-finds, and takes about two hours on one core.
+Pictures come first, and volumes go on from their weights. WORK is a folder for the checkpoints,
+from which a run that was stopped goes on. It needs the `pretrained` extra, for the objects that SAM
+finds, and takes about 80 minutes on one core.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import trainer
+from gridcrf._image.planes import border_of
 from gridcrf._image.resampling import Grid, pooled
 from gridcrf._segment.features import Features, colour_transform
 from gridcrf._segment.islands import joined_to
@@ -29,7 +30,7 @@ from stroke_examples import Example, Pictures, Volumes
 from stroke_network import TorchLayers, initial_parameters, log_odds
 from stroke_scripts import session
 
-STEPS = {2: 27_000, 3: 1_000}  # By the number of axes
+STEPS = {2: 31_000, 3: 1_000}  # By the number of axes
 RATES = {2: 1.5e-3, 3: 8e-4}
 SHAPES = [(104, 140), (88, 116), (116, 88), (88, 116), (72, 96), (96, 72), (40, 56)]  # In cells
 BATCH = 4
@@ -75,7 +76,7 @@ class Session:
         self.is_over = not ((self.truth > 0.5).sum() > 3 and (self.truth < 0.5).sum() > 30)
         if not self.is_over:
             self._script = session(self.truth, self.features, rng)
-            self.prompt, self.is_scored = next(self._script)
+            self.prompt = next(self._script)
 
     def target(self) -> np.ndarray:
         """The parts of the object that have a stroke or lie in the box."""
@@ -83,9 +84,14 @@ class Session:
         truth = np.where(self.prompt.rivals, np.float32(0), self.truth)
         return truth * joined_to(~(truth < 0.02), marked) if marked.any() else truth
 
+    def is_background(self) -> bool:
+        """The truth, so that the network learns to trust which side it is asked about."""
+        holds_border = np.nan_to_num(self.truth)[border_of(self.truth.shape)].mean() > 0.5
+        return bool(holds_border and self.prompt.rivals.any() and not self.prompt.box.any())
+
     def answer(self, odds: np.ndarray) -> None:
         try:
-            self.prompt, self.is_scored = self._script.send(np.tanh(odds / 2))
+            self.prompt = self._script.send(np.tanh(odds / 2))
         except StopIteration:
             self.is_over = True
 
@@ -93,12 +99,11 @@ class Session:
 def loss_of(network: TorchLayers, batch: list[Session]) -> Tensor:
     """One round of each session."""
     pictures, prompts = [each.features for each in batch], [each.prompt for each in batch]
-    odds = log_odds(network, pictures, prompts, tol=0.01)
+    odds = log_odds(network, pictures, prompts, [each.is_background() for each in batch], tol=0.01)
     loss = losses(odds, torch.from_numpy(np.stack([each.target() for each in batch])))
-    is_scored = torch.tensor([each.is_scored for each in batch])
     for each, answer in zip(batch, odds.detach().numpy(), strict=True):
         each.answer(answer)
-    return loss[is_scored].sum()
+    return loss.sum()
 
 
 def batches(prepare: Callable[[Generator], Prepared], rng: Generator) -> Iterator[list[Session]]:

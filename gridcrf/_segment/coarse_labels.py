@@ -66,10 +66,8 @@ class Labeller(Protocol):
     least_island: float  # A part with no stroke stays if it passes this share of the largest.
     nudge: int  # By how many cells a correction may move outlines that it does not touch.
 
-    def label(
-        self, scribbles: Scribbles, earlier: CoarseLabels | None, settings: SolverSettings
-    ) -> CoarseLabels:
-        """All classes. `earlier` is the answer before the last stroke, if that is of any use."""
+    def label(self, scribbles: Scribbles, settings: SolverSettings) -> CoarseLabels:
+        """All classes, from all the strokes at once."""
 
     def relabel(
         self,

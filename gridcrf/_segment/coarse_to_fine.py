@@ -135,7 +135,7 @@ class CoarseToFine:
     ) -> _State:
         """New coarse labels. But a background that follows an object only corrects that object."""
         named = _rest_named(earlier, scribbles)
-        coarse = self.labeller.label(scribbles, named and named.coarse, settings)
+        coarse = self.labeller.label(scribbles, settings)
         if named and coarse.background == named.coarse.background:
             return self._corrected(named, scribbles, settings)
         return _State(scribbles.classes, coarse, self._enlarged(coarse.labels), None)

@@ -25,6 +25,7 @@ _CODEBOOK_SIZE = 96
 _HISTOGRAM_MODES = 10  # The principal components that stand for a histogram of the codebook.
 _TEXTURE = 0.8  # The scale of the texture feature, beside colour.
 _FLAT_STEP = 0.1  # What a path pays for a cell where it crosses no edge.
+_OPENNESS = 4  # From a closeness to the border to log odds of being the background.
 _FARTHEST = 200  # In cells.
 
 
@@ -75,29 +76,39 @@ class Features:
         self._edge_steps = _FLAT_STEP * self._lengths + squares / np.float32(squares.mean() or 1)
         self.contrast = _relative(squared_differences(channels_last(means), faces))
         self._border = border = border_of(shape)
+        near_border, self._compact = _closeness(border, self._edge_steps), self._compactness()
+        self._openness = near_border - _closeness(border, self._lengths, round_trips=1)
         self._of_image = [
             _around(self.contrast),
             _around(_relative(squared_differences(channels_last(means[-1:]), faces))),
             _around(_relative(squares[: len(shape)])),
             _around(_relative(squared_differences(channels_last(texture), faces))),
             _relative(roughness)[0] - 0.6,
-            _closeness(border, self._edge_steps),
+            near_border,
             self.likeness(border),
-            self._compactness(),
+            self._compact,
             self._texture_gradient(),
         ]
 
-    def is_background(self, prompt: ClassPrompt) -> bool:
-        """Whether the class seems to hold more of the image's border than its rivals do."""
+    def is_background(self, prompt: ClassPrompt, prior: float = 0) -> bool:
+        """Whether the class holds more of the image's border than its rivals do.
+
+        Before there is an answer this is guessed from the strokes, with `prior` log odds.
+        """
         if prompt.box.any():
             return bool(prompt.box.min() < 0)
         if not (prompt.own.any() and prompt.rivals.any()):
             return bool(prompt.rivals.any())
-        side = prompt.previous
-        if not side.any():
-            own, rivals = (_closeness(each, self._edge_steps) for each in prompt[:2])
-            side = own - rivals
-        return bool(side[self._border].mean() > 0)
+        if prompt.previous.any():
+            return bool(prompt.previous[self._border].mean() > 0)
+        return self._backgroundness(prompt.own) + prior > self._backgroundness(prompt.rivals)
+
+    def _backgroundness(self, strokes: Mask) -> float:
+        """Few edges lie between a background and the border, and its colours are spread out."""
+        reach = _closeness(strokes, self._edge_steps)[self._border].mean()
+        return float(
+            _OPENNESS * (reach + self._openness[strokes].mean()) - self._compact[strokes].mean()
+        )
 
     def of_class(self, prompt: ClassPrompt) -> Planes:
         """(N_FEATURES, *shape), each from about -1 to 1."""

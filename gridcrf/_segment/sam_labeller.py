@@ -34,9 +34,7 @@ class SamLabeller:
         self._sam = Sam(name, as_rgb(pixels))
         self._shape = tuple(min(length, _SIDE) for length in pixels.shape[:2])
 
-    def label(
-        self, scribbles: Scribbles, earlier: CoarseLabels | None, settings: SolverSettings
-    ) -> CoarseLabels:
+    def label(self, scribbles: Scribbles, settings: SolverSettings) -> CoarseLabels:
         """A mask for each class. What no object claims is the background."""
         if len(scribbles.classes) > _MOST_CLASSES:
             raise ArgumentError(
@@ -49,7 +47,7 @@ class SamLabeller:
         for label in range(len(logits)):
             settings.reporter.pulse()
             if label != background:
-                logits[label] = self._mask(scribbles, label, earlier)
+                logits[label] = self._mask(scribbles, label, None)
         if background is None:
             # Of two classes, the usual one is the background unless the other plainly is.
             prior = (scribbles.classes == _USUAL_BACKGROUND) * (0.4 if len(logits) == 2 else 0.01)

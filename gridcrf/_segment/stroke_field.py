@@ -26,13 +26,13 @@ _LEAST_PRECISION, _MOST_PRECISION = 0.01, 0.3
 _TOLERANCE = 1e-3
 
 
-def log_odds(features: Features, prompt: ClassPrompt, strength: float) -> Planes:
+def log_odds(features: Features, prompt: ClassPrompt, strength: float, prior: float = 0) -> Planes:
     """Of the class against its rivals, at each cell.
 
     The network is always asked about the side that is less like a background, which halves what it
-    has to learn.
+    has to learn. `prior` is the log odds that the class is the background.
     """
-    sign, prompt = (-1, prompt.swapped()) if features.is_background(prompt) else (1, prompt)
+    sign, prompt = (-1, prompt.swapped()) if features.is_background(prompt, prior) else (1, prompt)
     outputs = outputs_of(features.of_class(prompt))
     mean, precision, weights = potentials(np, outputs, features.contrast, face_lengths(features))
     is_stroked = prompt.own | prompt.rivals

@@ -15,6 +15,8 @@ from gridcrf._segment.stroke_field import CELLS, log_odds
 
 # By the number of axes. `training/segmentation.py` fits them.
 PIXEL_WEIGHTS = {2: PixelWeights(1.0, 0.3, 2.0, 6.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
+_ROUNDS = 2
+_OBJECT_FIRST = 1.0  # Log odds
 
 
 class StrokeLabeller:
@@ -26,17 +28,12 @@ class StrokeLabeller:
         self._features = Features(colours, *pixels.coarsened(CELLS))
         self.pixel_weights = PIXEL_WEIGHTS[len(pixels.shape)]
 
-    def label(
-        self, scribbles: Scribbles, earlier: CoarseLabels | None, settings: SolverSettings
-    ) -> CoarseLabels:
-        """With no earlier answer it takes two rounds: the first one's regions teach the colours."""
-        every, newest = range(len(scribbles.classes)), scribbles.newest()
-        if earlier is None:
-            nothing = np.zeros((len(every), *self._features.shape), np.float32)
-            scores, newest = self._round(scribbles, None, nothing, every, settings), None
-        else:
-            scores = earlier.scores
-        scores = self._round(scribbles, newest, scores, every, settings)
+    def label(self, scribbles: Scribbles, settings: SolverSettings) -> CoarseLabels:
+        """It takes two rounds, since the first one's regions teach the colours."""
+        every = range(len(scribbles.classes))
+        scores = np.zeros((len(every), *self._features.shape), np.float32)
+        for _ in range(_ROUNDS):
+            scores = self._round(scribbles, None, scores, every, settings)
         on_border = scores.argmax(axis=0)[border_of(self._features.shape)]
         background = scribbles.background()
         if background is None:
@@ -74,6 +71,10 @@ class StrokeLabeller:
         if scribbles.box:
             box[scribbles.box_on(shape).inside] = 1
 
+        # Of two classes, the object is usually drawn first, or else has the lower number.
+        first = scribbles.labels[scribbles.order == scribbles.order.min(initial=1 << 30)]
+        prior = (len(scores) == 2) * (_OBJECT_FIRST if np.any(first == 0) else -_OBJECT_FIRST)
+
         def ask(k: int) -> None:
             settings.reporter.pulse()
             prompt = ClassPrompt(
@@ -84,7 +85,7 @@ class StrokeLabeller:
                 box=box
                 * {0: 1, 1: -1}.get(k, 0),  # It is around the first, and the second is outside.
             )
-            scores[k] = log_odds(self._features, prompt, settings.strength)
+            scores[k] = log_odds(self._features, prompt, settings.strength, prior)
 
         if len(scores) == 2:  # Each is the other's only rival.
             ask(1)
