@@ -278,16 +278,16 @@ def _map_with_halo(
     name: str,
     work: Callable[..., NDArray[Any]],
     arrays: list[da.Array],
-    halo: int | Shape,
+    halo: Shape,
     dtype: DTypeLike,
     ndim: int,
 ) -> da.Array:
     """Map `work(*chunks, origin=)` over arrays that cover one image, in the first one's chunks.
 
-    `halo` has a width for each axis of the image, or is one number for a picture's two. The result
-    has the first array's channels if `ndim` is more than the number of axes.
+    `halo` has a width for each axis of the image. The result has the first array's channels if
+    `ndim` is more than the number of axes.
     """
-    first, widths = arrays[0], halo if isinstance(halo, tuple) else (halo, halo)
+    first, widths = arrays[0], halo
     n_axes, cuts, starts, depth = len(widths), [], [], {len(widths): 0}
     for axis, width in enumerate(widths):
         sizes = ensure_minimum_chunksize(min(width, first.shape[axis]), first.chunks[axis])

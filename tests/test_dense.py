@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 import gridcrf
 from gridcrf import DenseCRF, Kernel, iterate, solve
 from gridcrf._models.dense.chains import blur_along, find_chains
-from gridcrf._models.dense.numbering import Numbering
+from gridcrf._models.dense.hash_table import HashTable
 from gridcrf._models.dense.permutohedral import Permutohedral
 from gridcrf._models.dense.simplices import enclosing_simplices, key_steps
 from gridcrf.solvers import Estimate
@@ -177,7 +177,7 @@ def test_a_blur_along_chains_adds_half_of_each_neighbour(mean_length, set_thread
 
 
 def test_numbering_is_a_dict():
-    rng, numbering, twin = np.random.default_rng(0), Numbering(), {}
+    rng, numbering, twin = np.random.default_rng(0), HashTable(), {}
     pool = rng.integers(2**64, size=3000, dtype=np.uint64)
     pool[0] = 0
     for size in 1, 50, 700, 0, 2000:

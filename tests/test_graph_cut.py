@@ -17,7 +17,7 @@ from gridcrf import (
     solve,
 )
 from gridcrf.solvers import GraphCut, _max_flow
-from gridcrf.solvers._submodularity import Geometry, geometry
+from gridcrf.solvers._submodularity import CostKind, kind_of_costs
 from models import random_model, replaced
 
 SMALL = [(1, 1), (1, 7), (7, 1), (2, 2), (5, 2), (3, 4)]
@@ -180,21 +180,21 @@ def test_a_distance_term_and_its_table_give_the_same_labels(count):
 @pytest.mark.parametrize(
     ("term", "weight", "expected"),
     [
-        (Potts(1), 1, Geometry.METRIC),
-        (Potts(np.inf), 1, Geometry.METRIC),
-        (Potts(-1), -1, Geometry.METRIC),
-        (Potts(-1), 0, Geometry.METRIC),
-        (TruncatedLinear(0.1, np.inf), 1, Geometry.METRIC),
-        (TruncatedQuadratic(1, 2), 1, Geometry.METRIC),
-        (TruncatedQuadratic(1, 2.5), 1, Geometry.SEMI_METRIC),
-        (Potts(-1), 1, Geometry.OTHER),
-        (TruncatedLinear(1, 3), -1, Geometry.OTHER),
+        (Potts(1), 1, CostKind.METRIC),
+        (Potts(np.inf), 1, CostKind.METRIC),
+        (Potts(-1), -1, CostKind.METRIC),
+        (Potts(-1), 0, CostKind.METRIC),
+        (TruncatedLinear(0.1, np.inf), 1, CostKind.METRIC),
+        (TruncatedQuadratic(1, 2), 1, CostKind.METRIC),
+        (TruncatedQuadratic(1, 2.5), 1, CostKind.SEMI_METRIC),
+        (Potts(-1), 1, CostKind.OTHER),
+        (TruncatedLinear(1, 3), -1, CostKind.OTHER),
     ],
 )
 def test_terms_are_told_apart(term, weight, expected):
     for pairwise in (term, term.table(6)):
         crf = GridCRF(np.zeros((3, 3, 6)), pairwise, np.full((2, 3, 3), weight))
-        assert geometry(crf) == expected
+        assert kind_of_costs(crf) == expected
 
 
 def test_one_repulsive_edge_is_refused():

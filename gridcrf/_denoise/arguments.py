@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gridcrf._checks import (
     ArgumentError,
+    checked_flag,
     checked_image,
     checked_integer,
     checked_number,
@@ -54,8 +55,8 @@ def checked_options(
         None if sigma is None else checked_number("sigma", sigma, low=0),
         strength,
         checked_number("colour_strength", colour_strength, low=0, high=_MAX_STRENGTH),
-        None if colour is None else _checked_flag("colour", colour),
-        _checked_flag("frames", frames),
+        None if colour is None else checked_flag("colour", colour),
+        checked_flag("frames", frames),
         ClassicField if is_classic else LearnedField,
         inference,
     )
@@ -117,9 +118,3 @@ def _checked_choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ArgumentError(name, f"must be one of {', '.join(choices)}, got {value!r}")
     return value
-
-
-def _checked_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, got {type(value).__name__}")
-    return bool(value)

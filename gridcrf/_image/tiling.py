@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gridcrf._checks import Progress
 from gridcrf._engine.threads import parallel_map, thread_count
 from gridcrf._regions import Region, Shape, grown, squares, tiles, within
 
@@ -38,23 +37,12 @@ def tiles_with_halo(
 
 
 def process_tiles(
-    work: Callable[[Tile], object],
-    parts: Sequence[Tile],
-    *,
-    at_once: int | None = None,
-    progress: Progress | None = None,
+    work: Callable[[Tile], object], parts: Sequence[Tile], *, at_once: int | None = None
 ) -> None:
     """Call `work` on each tile, in parallel.
 
-    `at_once` limits how many tiles are in memory, whatever the number of threads. `progress` is
-    called on the caller's thread, between batches of tiles.
+    `at_once` limits how many tiles are in memory, whatever the number of threads.
     """
-    batch = min(thread_count(), at_once or len(parts)) or 1
-    if progress is None and batch == thread_count():
-        batch = len(parts) or 1  # No thread need wait for the others.
+    batch = at_once if at_once and at_once < thread_count() else len(parts) or 1
     for done in range(0, len(parts), batch):
-        if progress:
-            progress(done, len(parts))
         parallel_map(work, parts[done : done + batch])
-    if progress:
-        progress(len(parts), len(parts))

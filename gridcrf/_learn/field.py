@@ -43,7 +43,7 @@ class Field(NamedTuple):
     def crf(self, patch: Patch) -> GridCRF:
         unary = np.tensordot(patch.evidence, -self.trust, (0, 0))
         unary += self.bias.reshape(-1, *[1] * (unary.ndim - 1))
-        weights = edge_weights(self.contrast, patch.affinities)
+        weights = mixed_affinities(self.contrast, patch.affinities)
         return GridCRF(np.moveaxis(unary, 0, -1), self.compatibility, weights, 2 * len(weights))
 
     def stronger(self, factor: float) -> "Field":
@@ -59,7 +59,7 @@ class Field(NamedTuple):
         )
 
 
-def edge_weights(contrast: Array, affinities: Array) -> Array:
+def mixed_affinities(contrast: Array, affinities: Array) -> Array:
     return np.asarray(np.einsum("dj,jd...->d...", contrast, affinities))
 
 

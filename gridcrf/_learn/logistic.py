@@ -1,7 +1,7 @@
-"""The default unary: multinomial logistic regression on features and a non-linear expansion.
+"""The default unary: a perceptron with one hidden layer, and a skip connection around it.
 
-The expansion is a set of hinges, max(0, direction . features + offset). They start at random and
-are fitted along with the regression, so a few dozen do the work of many hundred fixed ones.
+That is logistic regression on the features and on a few dozen hinges, or ReLUs, that are fitted
+along with it: max(0, direction . features + offset).
 """
 
 from typing import NamedTuple

@@ -14,7 +14,7 @@ from gridcrf._learn.unary import Rows
 from gridcrf._learn.views import View, view_of
 from gridcrf._regions import Region, Shape, tiles, whole
 
-MOST_CLASSES = 256
+MOST_LEARNED_CLASSES = 256
 
 _FEWEST_DRAWS = 16  # of any class
 _LEAST_CONTRAST = 1e-6
@@ -54,10 +54,10 @@ def survey(data: Labelled, match_exposure: bool | None, progress: Progress) -> S
             if not float(value).is_integer():
                 raise ArgumentError(f"masks[{index}]", f"must hold whole numbers, got {value}")
             counts[value] = counts.get(value, 0) + area
-            if len(counts) > MOST_CLASSES:
+            if len(counts) > MOST_LEARNED_CLASSES:
                 raise ArgumentError(
                     "masks",
-                    f"must have at most {MOST_CLASSES} classes, but masks[{index}] brings "
+                    f"must have at most {MOST_LEARNED_CLASSES} classes, but masks[{index}] brings "
                     "more: is it an image, or does it number objects instead of classes?",
                 )
         progress(index + 1, len(data))

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from gridcrf._checks import (
     ArgumentError,
     Progress,
+    checked_flag,
     checked_integer,
     checked_number,
     checked_spacing,
@@ -245,7 +246,7 @@ class Segmenter(Saveable, BaseEstimator):  # type: ignore[misc]
 
     def _form(self, features: Features) -> MapForm:
         form = MapForm(
-            _checked_flag("logits", self.logits),
+            checked_flag("logits", self.logits),
             _optional_flag("channels_first", self.channels_first),
         )
         if features == "probabilities":
@@ -325,10 +326,4 @@ def _trained(data: Labelled, found: Survey, settings: Settings, progress: Progre
 
 
 def _optional_flag(name: str, value: object) -> bool | None:
-    return None if value is None else _checked_flag(name, value)
-
-
-def _checked_flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, got {value!r:.60}")
-    return bool(value)
+    return None if value is None else checked_flag(name, value)

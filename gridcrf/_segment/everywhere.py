@@ -27,7 +27,7 @@ from gridcrf._learn.field import edge_weights, potts_field
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Array, checked_source
 from gridcrf._learn.logistic import Logistic, Matrix
-from gridcrf._learn.sampling import MOST_CLASSES
+from gridcrf._learn.sampling import MOST_LEARNED_CLASSES
 from gridcrf._learn.segmenter import Segmenter
 from gridcrf._learn.unary import Unary, standardise, standardising
 from gridcrf._learn.views import COARSE_AFFINITIES, Guides, View, view_of
@@ -129,10 +129,10 @@ class Everywhere:
     def segmenter(self, scribbles: Scribbles, settings: SolverSettings) -> Segmenter:
         """The model that `segment` solves, without the strokes as constraints."""
         scribbles, geometry = scribbles.with_rest(), self._view.geometry
-        if len(scribbles.classes) > MOST_CLASSES:
+        if len(scribbles.classes) > MOST_LEARNED_CLASSES:
             raise ArgumentError(
                 "scribbles",
-                f"may have up to {MOST_CLASSES} classes for a Segmenter, got "
+                f"may have up to {MOST_LEARNED_CLASSES} classes for a Segmenter, got "
                 f"{len(scribbles.classes)}",
             )
         with serial_blas():

@@ -11,7 +11,7 @@ from gridcrf.solvers._graph_cut import GraphCut
 from gridcrf.solvers._icm import ICM
 from gridcrf.solvers._max_product import MaxProduct
 from gridcrf.solvers._protocol import Estimate, Solver
-from gridcrf.solvers._submodularity import Geometry, geometry
+from gridcrf.solvers._submodularity import CostKind, kind_of_costs
 from gridcrf.solvers._trws import TRWS
 
 # Unary costs times iterations: a fraction of a second, which even a small model may as well spend.
@@ -30,7 +30,7 @@ def default_solver(crf: GridCRF) -> Solver[Any]:
     """
     if crf._stencil.is_chain:
         return MaxProduct()
-    is_metric = geometry(crf) == Geometry.METRIC
+    is_metric = kind_of_costs(crf) == CostKind.METRIC
     if is_metric and crf.n_labels <= 2:
         return GraphCut()
     cheap = min(_CHEAP_WORK // crf.unary.size, TRWS.max_iter)

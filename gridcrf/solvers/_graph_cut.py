@@ -16,7 +16,7 @@ from gridcrf.solvers._expansion import expand_each, plain_edges
 from gridcrf.solvers._max_flow import empty_graph
 from gridcrf.solvers._moves import is_better, move_costs
 from gridcrf.solvers._protocol import Estimate, UnsupportedModelError
-from gridcrf.solvers._submodularity import Geometry, geometry
+from gridcrf.solvers._submodularity import CostKind, kind_of_costs
 from gridcrf.solvers._swap import swap_each
 
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -64,8 +64,8 @@ class GraphCut:
             raise ValueError(f"moves must be one of {', '.join(_MOVES)}, got {self.moves!r}")
 
     def start(self, crf: GridCRF, init: NDArray[np.int32] | None, seed: int) -> _State:
-        kind = geometry(crf)
-        if kind == Geometry.OTHER:
+        kind = kind_of_costs(crf)
+        if kind == CostKind.OTHER:
             raise UnsupportedModelError(
                 "graph-cut needs V(a, a) + V(b, b) <= V(a, b) + V(b, a) on every edge, weight "
                 'included, and this model has an edge that favours unequal labels: use "trws"'
@@ -75,8 +75,8 @@ class GraphCut:
         costs = move_costs(crf)
         # With two labels, expanding 1 into a lattice of 0 is a choice among all labellings.
         alphas = list(range(count) if count > 2 else range(1, count))
-        expands = kind == Geometry.METRIC if self.moves == "auto" else self.moves == "expansion"
-        if kind == Geometry.SEMI_METRIC:
+        expands = kind == CostKind.METRIC if self.moves == "auto" else self.moves == "expansion"
+        if kind == CostKind.SEMI_METRIC:
             # Far apart in turn: in rising order, smooth ramps take many more rounds. Swaps do best
             # after a round from coarse to fine, and repeated rounds in the golden order.
             alphas.sort(key=lambda a: a * _GOLDEN_RATIO % 1 if expands else f"{a:b}"[::-1])

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from gridcrf._engine.jit import lean_kernel
 from gridcrf._engine.simd import half_vectors, prefetch
 from gridcrf._engine.threads import parallel_map, row_bands
+from gridcrf._models.dense.hash_table import Numbers
 from gridcrf._models.dense.layout import Span, zero_rows
-from gridcrf._models.dense.numbering import Numbers
 from gridcrf._models.dense.simplices import Floats
 
 _AHEAD = 24  # How many vertices early the blur asks for one from memory.

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from gridcrf._engine.jit import inline_methods, lean_kernel
 from gridcrf._engine.simd import Vectors, half_vectors, prefetch
+from gridcrf._models.dense.hash_table import Numbers
 from gridcrf._models.dense.layout import Span
-from gridcrf._models.dense.numbering import Numbers
 from gridcrf._models.dense.simplices import Floats
 
 Labels = NDArray[np.int32]

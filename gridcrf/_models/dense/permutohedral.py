@@ -24,8 +24,8 @@ from gridcrf._models.dense.corners import (
     splat_labels,
     splat_rows,
 )
+from gridcrf._models.dense.hash_table import HashTable
 from gridcrf._models.dense.layout import Span, empty_rows, flat, paged_empty, runs, zero_rows
-from gridcrf._models.dense.numbering import Numbering
 from gridcrf._models.dense.simplices import Features, Floats, Keys, enclosing_simplices, key_steps
 
 _POINTS_AT_ONCE = 6000  # Their keys stay in the cache.
@@ -43,7 +43,7 @@ class Permutohedral:
         shape = len(features) + 1, features.shape[1]
         self._corners = Corners(paged_empty(shape, np.uint32), paged_empty(shape, np.float32))
         # A point has one vertex of each remainder, so the remainders can be worked on apart.
-        self._by_remainder = [Numbering() for _ in range(shape[0])]
+        self._by_remainder = [HashTable() for _ in range(shape[0])]
         self._runs = [slice(*run) for run in runs(shape[1], _POINTS_AT_ONCE)]
         for batch in runs(len(self._runs), 4 * thread_count()):
             self._add_points(features, self._runs[slice(*batch)])

@@ -11,7 +11,7 @@ Numbers = NDArray[np.uint32]
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Numbering:
+class HashTable:
     """Open addressing with linear probing. Numbers start at 1, and 0 means absent."""
 
     def __init__(self) -> None:
