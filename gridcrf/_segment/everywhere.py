@@ -23,7 +23,7 @@ from gridcrf._labels.tiled import label_in_tiles, require_room
 from gridcrf._learn.cascade import Cascade
 from gridcrf._learn.colours import ColourSurvey
 from gridcrf._learn.features import feature_groups
-from gridcrf._learn.field import edge_weights, potts_field
+from gridcrf._learn.field import mixed_affinities, potts_field
 from gridcrf._learn.geometry import Geometry
 from gridcrf._learn.inputs import Array, checked_source
 from gridcrf._learn.logistic import Logistic, Matrix
@@ -89,7 +89,7 @@ class Everywhere:
             np.divide(self.shape, preview.shape, dtype=np.float32)[::-1], len(self._contrast)
         )
         affinities = guides.fine_affinities(self._scales, whole(preview.shape), len(zoom))
-        self._weights = edge_weights(self._contrast / zoom[:, None], affinities)
+        self._weights = mixed_affinities(self._contrast / zoom[:, None], affinities)
 
     def preview(self, scribbles: Scribbles, settings: SolverSettings) -> Preview:
         """The result at `preview_shape`, for full-size scribbles."""
@@ -117,7 +117,7 @@ class Everywhere:
             affinities = guides.fine_affinities(
                 self._scales, whole(unary.shape[1:]), len(self._contrast)
             )
-            weights = edge_weights(self._contrast, affinities)
+            weights = mixed_affinities(self._contrast, affinities)
             return _solve(unary, weights, scribbles.within(window), settings)[:2]
 
         with serial_blas():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gridcrf._engine.threads import parallel_map
-from gridcrf._image.planes import Planes, border_of
+from gridcrf._image.planes import Mask, Planes, border_of
 from gridcrf._image.resampling import Grid
 from gridcrf._labels.potts import SolverSettings
 from gridcrf._segment.coarse_labels import CoarseLabels, PixelWeights, against_rivals
@@ -14,9 +14,10 @@ from gridcrf._segment.scribbles import Scribbles
 from gridcrf._segment.stroke_field import CELLS, log_odds
 
 # By the number of axes. `training/segmentation.py` fits them.
-PIXEL_WEIGHTS = {2: PixelWeights(1.0, 0.3, 2.0, 6.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
+PIXEL_WEIGHTS = {2: PixelWeights(0.5, 1.0, 5.0, 8.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
 _ROUNDS = 2
-_OBJECT_FIRST = 1.0  # Log odds
+_OBJECT_FIRST, _IF_CLICKED = 1.0, 1.5  # Log odds
+_CLICK = 40  # Cells
 
 
 class StrokeLabeller:
@@ -71,9 +72,7 @@ class StrokeLabeller:
         if scribbles.box:
             box[scribbles.box_on(shape).inside] = 1
 
-        # Of two classes, the object is usually drawn first, or else has the lower number.
-        first = scribbles.labels[scribbles.order == scribbles.order.min(initial=1 << 30)]
-        prior = (len(scores) == 2) * (_OBJECT_FIRST if np.any(first == 0) else -_OBJECT_FIRST)
+        prior = _second_is_background(scribbles, stroked) if len(scores) == 2 else 0
 
         def ask(k: int) -> None:
             settings.reporter.pulse()
@@ -93,3 +92,13 @@ class StrokeLabeller:
         else:
             parallel_map(ask, labels)
         return against_rivals(scores / 2)
+
+
+def _second_is_background(scribbles: Scribbles, stroked: Mask) -> float:
+    """The prior log odds. The object is usually drawn first, or else has the lower number.
+
+    That is surer still if it was only clicked on.
+    """
+    first = int(np.all(scribbles.labels[scribbles.order == scribbles.order.min(initial=1 << 62)]))
+    odds = _OBJECT_FIRST + _IF_CLICKED * np.exp(-stroked[first].sum() / _CLICK)
+    return float(-odds if first else odds)
