@@ -98,7 +98,7 @@ def cell_features(
         means -= box_mean(means, 6)
     sources, gains = (
         (smooth, np.ascontiguousarray(observed), other[None]),
-        np.float32([-2, 1, gain]),
+        np.array([-2, 1, gain], np.float32),
     )
     rows = np.empty((2 * count + 1, 2, width), np.float32)
     _place(cells, estimate, sources, gains, coarse, deviation, rows)
@@ -108,7 +108,7 @@ def cell_features(
 @inline
 def squash(x: Plane) -> Plane:
     """About x where that is a few times the noise, and bounded whatever the contrast."""
-    return x / (np.float32(1) + abs(x) * np.float32(1 / SATURATION))  # type: ignore[no-any-return]
+    return x / (np.float32(1) + abs(x) * np.float32(1 / SATURATION))
 
 
 @lean_kernel

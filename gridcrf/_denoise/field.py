@@ -57,8 +57,8 @@ def gaussian_crf(
     """
     width, residual = estimate.shape[1], np.empty(estimate.size, np.float32)
     assert width % LANES == 0
-    given = estimate, deviation, likelihood.observed, likelihood.certainty, prior.root
-    pixels = _Pixels(*map(np.ravel, given), residual)
+    given = estimate, deviation, likelihood.observed, likelihood.certainty, prior.root, residual
+    pixels = _Pixels._make(map(np.ravel, given))
 
     def fill(mean: Plane, precision: Plane, weights: Plane, differences: Plane) -> None:
         _pixel_terms(pixels, prior.centre.ravel(), mean.ravel(), precision.ravel())

@@ -133,7 +133,7 @@ class Features:
         """Where the last answer's outline is, and what the newest stroke says against it."""
         is_new, sign = prompt.newest != 0, np.sign(prompt.newest.sum())
         side = np.sign(prompt.previous)
-        outline = squared_differences(side[..., None], 2 * side.ndim).any(axis=0)
+        outline = squared_differences(side[..., None], 2 * side.ndim).sum(axis=0) > 0
         depth, away = (_distance(each, self._lengths, round_trips=1) for each in (outline, is_new))
         # People click in the middle of an error, so the distance to the outline tells its size.
         size = depth[is_new].max(initial=0) + 1
@@ -155,7 +155,8 @@ class Features:
 
         places = np.indices(self.shape).reshape(len(self.shape), -1).T / self.shape
         spread = sum(mean_of_like_cells(x**2) - mean_of_like_cells(x) ** 2 for x in places.T)
-        return np.float32(np.log((places.var(axis=0).sum() + 0.01) / (spread + 0.01)))[self._index]
+        by_entry = np.log((places.var(axis=0).sum() + 0.01) / (spread + 0.01))
+        return np.asarray(by_entry[self._index], np.float32)
 
     def _texture_gradient(self) -> Planes:
         """How fast the local histogram of appearances changes (Martin, Fowlkes and Malik 2004)."""
@@ -171,8 +172,8 @@ class Features:
         """Half the log of how much commoner a cell's appearance is there than in the image."""
         if not examples.any():
             return np.zeros(self.shape, np.float32)
-        [costs] = self._codebook.costs(self._index, examples[None])
-        return (costs / -2).take(self._index)
+        [costs] = self._codebook.costs(self._index, examples[None].astype(np.float32))
+        return np.asarray((costs / -2).take(self._index))
 
 
 def _distance(seeds: Mask, steps: Planes, round_trips: int) -> Planes:
@@ -191,7 +192,7 @@ def _closeness(seeds: Mask, steps: Planes, round_trips: int = 2) -> Planes:
 
 
 def _relative(amounts: Planes) -> Planes:
-    return np.log1p(amounts / np.float32(amounts.mean() or 1))
+    return np.asarray(np.log1p(amounts / np.float32(amounts.mean() or 1)))
 
 
 def _around(contrast: Planes) -> Planes:

@@ -43,7 +43,8 @@ def log_odds(features: Features, prompt: ClassPrompt, strength: float, prior: fl
         assume_definite=True,
     )
     # On so few cells, building a multigrid hierarchy takes longer than it saves.
-    return sign * GAIN * solve(crf, ConjugateGradients(multigrid=False), tol=_TOLERANCE).labels
+    found = solve(crf, ConjugateGradients(multigrid=False), tol=_TOLERANCE)
+    return np.asarray(sign * GAIN * found.labels)
 
 
 def face_lengths(features: Features) -> Planes:

@@ -86,7 +86,7 @@ class Noise(NamedTuple):
             np.exp(halves.at(origin[-2] + rows, origin[-1] + columns), out=deviation[0])
             deviation[1:] = deviation[0]
         if np.any(self.curve):
-            above_low = self.tones.length * np.linspace(0, 1, _SHADES) ** 2
+            above_low: Plane = self.tones.length * np.linspace(0, 1, _SHADES) ** 2
             levels = on_curve(self.curve, self.tones(self.tones.low + above_low))
             slopes = self.sigma * np.gradient(self.curve / 2, self.tones.knots)
             skews = np.interp(above_low, self.tones.knots, slopes).clip(-1e3, 1e3)
