@@ -21,7 +21,7 @@ from commands import BALL, DISC, PLAIN_SUFFIXES, in_folder, noisy, rough, run, s
 from gridcrf import io
 from gridcrf.support import atomic_write, for_screen
 from gridcrf_apps import Painter, before_and_after
-from gridcrf_apps.cli._pages import telling_page
+from gridcrf_apps.cli._pages import page_with_most_contrast
 from pictures import overlap
 
 TRUTH = np.roll(DISC, (5, 9), (0, 1))
@@ -235,7 +235,7 @@ def test_a_png_whose_data_ends_early_is_refused(mode):
 
 
 def test_figures_show_a_telling_slice_and_every_channel():
-    assert telling_page(io.Image(noisy(BALL), "ZYX")) == (4,)
+    assert page_with_most_contrast(io.Image(noisy(BALL), "ZYX")) == (4,)
     channels = np.eye(5, dtype="u2")[None] * 4000
     assert len(np.unique(for_screen(channels)[0], axis=0)) == 5
     two = np.dstack([noisy(DISC), noisy(~DISC)])

@@ -57,6 +57,13 @@ def test_a_clean_photo_stays_clean(image):
     assert error(gridcrf.denoise(image), image) < 1.5
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_tiny_picture_with_an_edge_in_every_patch_shows_its_noise(channels):
+    disc = 60 + 130 * (np.hypot(*np.mgrid[-20:20, -24:24]) < 13)
+    image = np.random.default_rng(0).normal(disc[..., None], 10, (*disc.shape, channels))
+    assert gridcrf.restore(image).sigma == pytest.approx(10, rel=0.25)
+
+
 def test_a_plain_border_does_not_hide_the_noise():
     image = np.pad(np.random.default_rng(0).normal(CAMERA[:96, :96], 10), 40)
     assert gridcrf.restore(image).sigma == pytest.approx(10, rel=0.1)

@@ -68,9 +68,18 @@ def test_the_field_holds_the_strokes_and_spreads_them(shape):
     assert abs(np.diff(joined, 2)).mean() < abs(np.diff(alone, 2)).mean()
 
 
-def test_the_classes_numbers_do_not_matter():
+def test_the_classes_numbers_do_not_matter_where_the_background_is_plain():
     strokes = np.zeros(DISC.shape, int)
     strokes[30, 36:44], strokes[4, 5:30] = 1, 2
-    noisy = PHOTO + np.random.default_rng(1).normal(0, 100, PHOTO.shape)
+    noisy = PHOTO + np.random.default_rng(1).normal(0, 30, PHOTO.shape)
     one, other = (gridcrf.segment(noisy, each) for each in (strokes, (3 - strokes) % 3))
     np.testing.assert_array_equal(one.labels, 3 - other.labels)
+
+
+@pytest.mark.parametrize("first", [1, 2])
+def test_of_two_like_objects_the_one_drawn_first_is_not_the_background(first):
+    image = np.hstack([PHOTO, PHOTO[:, ::-1]])
+    strokes = np.zeros(image.shape[:2], int)
+    strokes[29:32, 39:42], strokes[29:32, 118:121] = 1, 2
+    labels = gridcrf.segment(image, strokes, order=1 * (strokes != first)).labels
+    assert 0.08 < np.mean(labels == first) < 0.13

@@ -216,6 +216,14 @@ def _altered(image: np.ndarray, rng: Generator) -> np.ndarray:
     return image
 
 
+def _blank_volume(rng: Generator) -> Example:
+    """Two halves, of which only the strokes tell."""
+    shape, spacing = rng.integers(10, 26, 3), rng.permutation([rng.choice([1, 3, 10]), 1, 1])
+    along = (np.indices(shape).T * spacing @ rng.standard_normal(3)).T
+    inside = along > np.quantile(along, rng.uniform(0.4, 0.6))
+    return Example(np.zeros((*shape, 1), np.float32), _truth(inside), tuple(map(float, spacing)))
+
+
 class Volumes:
     """Cropped and padded, so that the object is not always in the middle and of one size."""
 
@@ -224,6 +232,8 @@ class Volumes:
         self._blobs = volume_cases.blobs(60)
 
     def draw(self, rng: Generator) -> Example:
+        if rng.random() < 0.12:
+            return _blank_volume(rng)
         is_scan = rng.random() < 0.55
         case = _any(self._scans if is_scan else self._blobs, rng)
         if is_scan and rng.random() < 0.25:

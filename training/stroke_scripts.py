@@ -76,7 +76,7 @@ def _first_strokes(
     else:
         held, margins = np.argwhere(inside), rng.uniform(0, rng.choice([3, 6, 14]), (2, 2))
         corners = np.array([held.min(axis=0) - margins[0], held.max(axis=0) + 1 + margins[1]])
-        if rng.random() < 0.15:  # It cuts the object short.
+        if rng.random() < 0.25:  # It cuts the object short.
             side, axis = rng.integers(2, size=2)
             corners[side, axis] += (
                 rng.uniform(0.1, 0.55) * (corners[1 - side] - corners[side])[axis]

@@ -117,7 +117,7 @@ def _edge_terms(
 class LearnedField:
     inference: Inference
 
-    tile_side: ClassVar[int] = 512
+    tile_side: ClassVar[int] = 640
 
     def denoise(self, noisy: Noisy) -> list[Belief]:
         """For a grey image, or for a luminance and two colours."""

@@ -30,7 +30,7 @@ from gridcrf._image.planes import Mask
 from gridcrf._process import serial_blas
 from gridcrf._regions import Shape
 
-_HALO = 32  # For one field. What lies further off moves a pixel by far less than a grey level.
+_HALO = 40  # For one field. What lies further off moves a pixel by far less than a grey level.
 _SALT = 0.004  # With a greater share of hot pixels, they are treated as impulses.
 _GRAIN = 0.3  # Of the contrast.
 _STILL_TEXTURE = 0.25

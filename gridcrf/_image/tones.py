@@ -19,7 +19,7 @@ _LEAST_PADDING = 0.01  # As a share of the image.
 _PADDING_GAP = 2  # In median differences between neighbours. It keeps the padding distinct.
 _LINEAR_RANGE = 4  # The curve is straight for about this many times the range of what is marked.
 _FAR = 8  # It is straight throughout, unless the image has this many times that range.
-_SOFTNESS = 0.1  # The scale of the logarithm beyond that, as a share of the straight part.
+_SOFTNESS = 0.02  # The scale of the logarithm beyond that, as a share of the straight part.
 _FEW_PIXELS = 5e-4  # A share of the image that is too small to matter.
 
 

@@ -14,7 +14,7 @@ from gridcrf._segment.scribbles import Scribbles
 from gridcrf._segment.stroke_field import CELLS, log_odds
 
 # By the number of axes. `training/segmentation.py` fits them.
-PIXEL_WEIGHTS = {2: PixelWeights(0.5, 1.0, 5.0, 8.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
+PIXEL_WEIGHTS = {2: PixelWeights(0.5, 0.3, 2.0, 8.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
 _ROUNDS = 2
 _OBJECT_FIRST, _IF_CLICKED = 1.0, 1.5  # Log odds
 _CLICK = 40  # Cells
@@ -64,14 +64,13 @@ class StrokeLabeller:
         shape, scores = self._features.shape, np.minimum(earlier, 2 * earlier + earlier.max(axis=0))
         stroked = scribbles.counts(shape) > 0
         added = np.zeros_like(stroked) if newest is None else newest.counts(shape) > 0
-        n_stroked, n_added, box = (
-            stroked.sum(axis=0),
-            added.sum(axis=0),
-            np.zeros(shape, np.float32),
-        )
+        box = np.zeros(shape, np.float32)
         if scribbles.box:
             box[scribbles.box_on(shape).inside] = 1
-
+            # The object's strokes outside its box hold their own pixels, and say nothing more.
+            stroked[1] |= stroked[0] & (box == 0)
+            stroked[0] &= box > 0
+        n_stroked, n_added = stroked.sum(axis=0), added.sum(axis=0)
         prior = _second_is_background(scribbles, stroked) if len(scores) == 2 else 0
 
         def ask(k: int) -> None:

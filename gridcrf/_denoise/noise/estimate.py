@@ -67,15 +67,25 @@ def estimate_noises(sample: NoiseSample) -> list[Noise]:
     noises = parallel_map(estimate, range(len(patches)))
     # A few patches cannot tell a faint, coarse grain from texture, and harm is the worse mistake.
     lead = noises[0]
-    if np.count_nonzero(patches[0].usable) < _ENOUGH_PATCHES and not lead.is_white:
-        trust = min(lead.sigma / _FAINT, 1) ** 4
+    if np.count_nonzero(patches[0].usable) < _ENOUGH_PATCHES:
+        trust = 1 if lead.is_white else min(lead.sigma / _FAINT, 1) ** 4
         noises = [noise._replace(sigma=trust * noise.sigma) for noise in noises]
+        noises = list(map(_at_least_white, noises, mix(components.forward, sample.planes)))
     if not sample.known.all():
         observed = mix(
             components.forward, np.where(sample.known.all(axis=0), sample.planes, np.nan)
         )
         noises = list(map(_limited, noises, observed))
     return _pooled(noises) if components.is_colour and len(noises) > 2 else noises
+
+
+def _at_least_white(noise: Noise, crops: Plane) -> Noise:
+    """If each of a few patches holds an edge, the network misses white noise between the edges.
+
+    Unlike texture, such noise is no rougher at every second pixel than at every pixel.
+    """
+    fine, coarse = _rough_sigma(crops), _rough_sigma(crops, step=2)
+    return Noise(fine) if noise.sigma < fine / 2 and 0 < coarse < _TEXTURE * fine else noise
 
 
 def _limited(noise: Noise, observed: Plane) -> Noise:
@@ -179,9 +189,10 @@ def _cells_of(sample: NoiseSample) -> tuple[NDArray[np.intp], int]:
     return centres // side, side
 
 
-def _rough_sigma(crops: Plane) -> float:
+def _rough_sigma(crops: Plane, step: int = 1) -> float:
     """The level of white noise, from the smaller second differences. It needs no patches."""
-    bends = np.abs(np.diff(crops, 2, axis=1 + int(np.argmax(crops.shape[1:]))))
+    lines = np.moveaxis(crops, 1 + int(np.argmax(crops.shape[1:])), 0)
+    bends = np.abs(lines[: -2 * step] - 2 * lines[step:-step] + lines[2 * step :])
     bends = bends[np.isfinite(bends)]
     if bends.size < 64 or np.mean(bends < 1e-6) > 0.15:  # Too few, or drawn.
         return 0.0
