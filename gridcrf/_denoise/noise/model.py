@@ -87,7 +87,7 @@ class Noise(NamedTuple):
             deviation[1:] = deviation[0]
         if np.any(self.curve):
             above_low: Plane = self.tones.length * np.linspace(0, 1, _SHADES) ** 2
-            levels = on_curve(self.curve, self.tones(self.tones.low + above_low))
+            levels = on_curve(self.curve, self.tones(np.asarray(self.tones.low + above_low)))
             slopes = self.sigma * np.gradient(self.curve / 2, self.tones.knots)
             skews = np.interp(above_low, self.tones.knots, slopes).clip(-1e3, 1e3)
             table = np.stack(
