@@ -6,7 +6,12 @@ DATA holds set12/, kodak24/ and real_noise/. The slow section "bm3d", which need
 runs only when it is named.
 """
 
+import time
+import timeit
+from functools import partial
+
 import cv2
+import numba
 import numpy as np
 from skimage import restoration
 
@@ -14,8 +19,11 @@ import denoising_cases as cases
 import gridcrf
 from common import print_table, run_sections, timed
 from denoising_cases import damaged, psnr
+from gridcrf._denoise.convolution import convolve, packed_filters
 from gridcrf._denoise.features import first_estimate
 from gridcrf._denoise.filters import WHITE
+from gridcrf._engine.simd import aligned_zeros, load, store
+from gridcrf._engine.threads import on_this_thread
 from gridcrf.solvers._registry import SOLVERS
 
 
@@ -65,6 +73,35 @@ def speed(data):
     peer, own = np.min([[timed(method, 1)[0] for method in methods] for _ in range(2)], axis=0)
     figures = ["6 megapixels, camera noise", f"{peer:.1f}", f"{own:.1f} ({peer / own:.1f}x)"]
     print_table(["s", "OpenCV", "gridcrf, no options"], [figures])
+
+
+@numba.njit
+def multiply_and_add(numbers, turns):
+    """Six independent chains of 16 lanes, which stay in the registers."""
+    w, a, b, c = load(numbers, 0), load(numbers, 1), load(numbers, 2), load(numbers, 3)
+    d, e, f = load(numbers, 4), load(numbers, 5), load(numbers, 6)
+    for _ in range(turns):
+        a, b, c, d, e, f = a * w + w, b * w + w, c * w + w, d * w + w, e * w + w, f * w + w
+    store(numbers, 0, a + b + c + d + e + f)
+
+
+def convolution(data):
+    """Winograd's products each second on one core, beside the most that the core can do."""
+
+    def rate(products, work):
+        return products / min(timeit.repeat(work, timer=time.thread_time, number=1, repeat=9)) / 1e9
+
+    def row(side, channels):
+        x, out = aligned_zeros((2, side + 2, side + 2, channels), np.float32)
+        filters = packed_filters(np.ones((9 * channels, channels)), 3)
+        work = partial(convolve, x, filters, np.zeros(channels, np.float32), 0.0, True, out)
+        with on_this_thread():
+            found = rate(36 / 16 * (side * channels) ** 2, work)
+        return [channels, f"{found:.0f}", f"{peak:.0f}", f"{found / peak:.0%}"]
+
+    peak = rate(96e7, lambda: multiply_and_add(np.full(32, 0.5, np.float32), 10**7))
+    header = ["channels", "billion products a second", "peak", "share"]
+    print_table(header, map(row, (336, 168, 84), (32, 64, 96)))
 
 
 def parts(data):
@@ -159,4 +196,4 @@ def bm3d(data):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, [speed, gaussian, parts, uncertainty, kinds, binary], [bm3d])
+    run_sections(__doc__, [speed, convolution, gaussian, parts, uncertainty, kinds, binary], [bm3d])

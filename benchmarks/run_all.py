@@ -59,7 +59,7 @@ TOPICS = {
         Benchmark("denoising.py DATA gaussian parts uncertainty"),
         Benchmark("denoising.py DATA kinds binary"),
         Benchmark("denoising.py DATA bm3d", slow=True),
-        Benchmark("denoising.py DATA speed", alone=True),
+        Benchmark("denoising.py DATA speed convolution", alone=True),
         Benchmark("command_line.py", alone=True),
     ],
     "segmentation": [
