@@ -210,7 +210,7 @@ def edges(data):
 
     def row(name, offsets):
         torch.manual_seed(0)
-        parameters = initial_parameters(examples.Example(*(x[0] for x in pool)), (48, 64, 96))
+        parameters = initial_parameters(examples.Example(*(x[0] for x in pool)), (32, 64, 96))
         denoiser.train(parameters, pool, steps, work / name, denoiser.LEARNING_RATE, offsets)
         scores = ([score(parameters, offsets, *pair) for pair in pairs] for pairs in sets.values())
         return [name, *(f"{np.mean(each):.2f}" for each in scores)]

@@ -96,10 +96,8 @@ def cell_features(
     for plane, blurred, means in zip(estimate, smooth, coarse, strict=True):
         box_mean(plane, 2, out=blurred)
         means -= box_mean(means, 6)
-    sources, gains = (
-        (smooth, np.ascontiguousarray(observed), other[None]),
-        np.array([-2, 1, gain], np.float32),
-    )
+    sources = smooth, np.ascontiguousarray(observed), other[None]
+    gains = np.array([-2, 1, gain], np.float32)
     rows = np.empty((2 * count + 1, 2, width), np.float32)
     _place(cells, estimate, sources, gains, coarse, deviation, rows)
     return cells

@@ -41,18 +41,11 @@ class Inference:
     workspace: Workspace | None = None  # It lasts for one image.
 
     def solve_gaussian(self, crf: GaussianCRF) -> Belief:
-        solver = self.solver or Chebyshev()
+        solver, max_iter = (self.solver, None) if self.solver else (Chebyshev(), self.max_iter)
         is_linear = isinstance(solver, Chebyshev | ConjugateGradients)
         tol = self.tol if is_linear or self._is_sweeping else None
         try:
-            found = solve(
-                crf,
-                solver,
-                None if self.solver else self.max_iter,
-                tol,
-                seed=self.seed,
-                progress=self.check,
-            )
+            found = solve(crf, solver, max_iter, tol, seed=self.seed, progress=self.check)
         except UnsupportedModelError:  # It only chooses among labels, as a graph cut does.
             candidates = Candidates.of(crf)
             labels = self.solve_grid(candidates.crf, candidates.middle, _CANDIDATE_SWEEPS).labels

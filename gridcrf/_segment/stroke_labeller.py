@@ -13,11 +13,13 @@ from gridcrf._segment.features import ClassPrompt, Features
 from gridcrf._segment.scribbles import Scribbles
 from gridcrf._segment.stroke_field import CELLS, log_odds
 
-# By the number of axes. `training/segmentation.py` fits them.
+# By the number of axes. They are set by hand: the IoU that `training/segmentation.py` searches is
+# flat around them, and heavier colours would let glints leave holes.
 PIXEL_WEIGHTS = {2: PixelWeights(0.5, 0.3, 2.0, 8.0), 3: PixelWeights(1.0, 0.1, 0.6, 2.0)}
 _ROUNDS = 2
 _OBJECT_FIRST, _IF_CLICKED = 1.0, 1.5  # Log odds
 _CLICK = 40  # Cells
+_IN_THE_BOX = {0: 1, 1: -1}  # By label: the object is inside a box, and the background outside.
 
 
 class StrokeLabeller:
@@ -80,8 +82,7 @@ class StrokeLabeller:
                 rivals=n_stroked > stroked[k],
                 previous=np.tanh(earlier[k] / 2),
                 newest=np.subtract(added[k], n_added > added[k], dtype=np.float32),
-                box=box
-                * {0: 1, 1: -1}.get(k, 0),  # It is around the first, and the second is outside.
+                box=box * _IN_THE_BOX.get(k, 0),
             )
             scores[k] = log_odds(self._features, prompt, settings.strength, prior)
 
