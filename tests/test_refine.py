@@ -72,6 +72,12 @@ def test_a_sharp_prediction_keeps_a_part_that_looks_like_the_background(is_hard)
     assert not gridcrf.refine(np.roll(given, 3, axis=0), PHOTO).labels[:, 62:].any()
 
 
+@pytest.mark.parametrize("peak", [0.1, 0.35, 0.49])
+def test_probabilities_that_stay_under_a_half_give_no_object(peak):
+    faint = peak * ndimage.gaussian_filter(DISC * 1.0, 4)
+    assert not gridcrf.refine(faint, PHOTO[..., 0]).labels.any()
+
+
 def test_no_strength_leaves_the_prediction_alone():
     given = np.random.default_rng(0).dirichlet(np.ones(4), DISC.shape)
     result = gridcrf.refine(given, PHOTO, strength=0)

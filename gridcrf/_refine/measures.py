@@ -32,6 +32,7 @@ _SURROUNDINGS = np.array([-6, -3, -1, 2, 4, 7])  # In strides from a crossing, f
 _MOST_CROSSINGS = 500  # For the same.
 _LEAST_SEPARATION = 1e-3
 _CLEAR_EDGE = 5  # A clear edge has this many times the median contrast around it.
+_NO_OUTLINES = 1, 0, 1, 1, 1  # The last five measures, where no line crosses an outline.
 
 
 class Measures(NamedTuple):
@@ -47,6 +48,10 @@ class Measures(NamedTuple):
     steepness: float  # How much of the probability changes class in one stride.
     variety: float  # The share of positions at which some line has a crossing. Blocks have few.
     separation: float  # The median there of the largest colour difference to a pixel nearby.
+
+    @property
+    def has_outlines(self) -> bool:
+        return self[-len(_NO_OUTLINES) :] != _NO_OUTLINES
 
 
 def coarsest_axis(spacing: Spacing) -> int:
@@ -146,7 +151,7 @@ def outline_measures(
         gaps = few.read(colours, _SURROUNDINGS[:, None]) - few.read(colours, np.zeros((1, 1), int))
         separations.append(np.sqrt(np.square(gaps).sum(axis=0).max(axis=0)))
     if not jumps:
-        return 1, 0, 1, 1, 1
+        return _NO_OUTLINES
 
     profiles = np.hstack(contrasts)
     profiles /= profiles[1:-1].mean(axis=0)

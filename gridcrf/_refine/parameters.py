@@ -24,7 +24,7 @@ _LARGEST_OUTPUT = 8  # Whatever weights a file holds, the costs stay finite.
 
 
 class FieldParameters(NamedTuple):
-    """The parameters of the field for one prediction. All are positive."""
+    """The parameters of the field for one prediction. None is negative."""
 
     floor: float  # No class is less likely than this, whatever the classifier says.
     # The dense term.
@@ -54,7 +54,9 @@ class Regression(NamedTuple):
     layers: list[Doubles]  # Matrices whose last row is the bias, with tanh between them.
 
     def parameters(self, found: Measures) -> FieldParameters:
-        return parameters_from(self.activations(inputs_of(found)) @ self.layers[-1], found)
+        chosen = parameters_from(self.activations(inputs_of(found)) @ self.layers[-1], found)
+        # Where the classifier sees no object, the dense term must not make one of a faint hint.
+        return chosen if found.is_hard or found.has_outlines else chosen._replace(dense_weight=0.0)
 
     def activations(self, inputs: Doubles) -> Doubles:
         """What the last layer reads, for (..., N_INPUTS) inputs. It ends in a 1, for the bias."""
